@@ -1,0 +1,13 @@
+"""Errors that need no Airflow. The ones that end a task with an outcome are in `exceptions`."""
+
+
+class ManifestError(ValueError):
+    """The job's description is wrong. Nothing was created."""
+
+
+class SubmissionError(RuntimeError):
+    """The job can't be submitted as the cluster stands."""
+
+
+class Superseded(RuntimeError):
+    """A later try of the task owns the application now."""

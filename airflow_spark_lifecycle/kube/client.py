@@ -1,0 +1,137 @@
+"""The verbs, retried through passing faults."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import Any
+
+from airflow_spark_lifecycle.kube.backoff import Backoff
+from airflow_spark_lifecycle.kube.errors import (
+    Conflict,
+    Expired,
+    Forbidden,
+    Invalid,
+    KubeError,
+    NotFound,
+    Unauthorized,
+    Unavailable,
+)
+from airflow_spark_lifecycle.kube.resources import EVERYTHING, Object, Ref, Resource, Selection
+from airflow_spark_lifecycle.kube.transport import Request, Transport
+
+log = logging.getLogger(__name__)
+
+DEFAULT_PATIENCE_SECONDS = 600
+# An API server that has just started refuses valid credentials until its caches fill.
+_REFUSALS_TOLERATED = 3
+# Small enough to parse without holding up the event loop.
+_PAGE_SIZE = 250
+
+
+class Client:
+    """Every call is safe to repeat, so a lost answer is handled by asking again."""
+
+    def __init__(self, transport: Transport, patience_seconds: float = DEFAULT_PATIENCE_SECONDS) -> None:
+        self.transport = transport
+        self._patience_seconds = patience_seconds
+
+    async def close(self) -> None:
+        await self.transport.close()
+
+    async def request(self, request: Request) -> Any:
+        loop = asyncio.get_running_loop()
+        give_up_at = loop.time() + self._patience_seconds
+        backoff, refusals = Backoff(), 0
+        while True:
+            try:
+                return await self.transport.send(request)
+            except (Unavailable, Unauthorized, Forbidden) as error:
+                refusals += not isinstance(error, Unavailable)
+                if refusals > _REFUSALS_TOLERATED or loop.time() >= give_up_at:
+                    raise
+                if isinstance(error, Unavailable):
+                    log.warning("%s %s failed, trying again: %s", request.method, request.path, error)
+                await backoff.pause(error.retry_after)
+
+    async def get(self, resource: Resource, namespace: str | None, name: str) -> Object | None:
+        try:
+            found: Object = await self.request(Request("GET", resource.path(namespace, name)))
+        except NotFound:
+            return None
+        return found
+
+    async def reread(self, ref: Ref) -> Object | None:
+        found = await self.get(ref.resource, ref.namespace, ref.name)
+        return found if found is not None and found["metadata"]["uid"] == ref.uid else None
+
+    async def pages(
+        self, resource: Resource, namespace: str | None, selection: Selection = EVERYTHING
+    ) -> AsyncIterator[Object]:
+        """A consistent read, a page at a time. Raises `Expired` if the caller has to start over."""
+        query = {**selection.query(), "limit": str(_PAGE_SIZE)}
+        while True:
+            page = await self.request(Request("GET", resource.path(namespace), query))
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            query = {**query, "continue": token}
+
+    async def list(
+        self, resource: Resource, namespace: str | None, selection: Selection = EVERYTHING
+    ) -> Sequence[Object]:
+        backoff = Backoff()
+        while True:
+            try:
+                return [obj async for page in self.pages(resource, namespace, selection) for obj in page["items"] or ()]
+            except Expired:
+                await backoff.pause()
+
+    async def create(
+        self, resource: Resource, namespace: str | None, body: Object, query: Mapping[str, str] | None = None
+    ) -> Object:
+        """A `Conflict` may be this very call's doing, when its first answer was lost."""
+        created: Object = await self.request(Request("POST", resource.path(namespace), query or {}, body))
+        return created
+
+    async def patch(self, ref: Ref, operations: Sequence[Object]) -> Object:
+        """Apply a JSON Patch to this UID only. A failed `test` is a `Conflict`."""
+        pinned = [{"op": "test", "path": "/metadata/uid", "value": ref.uid}, *operations]
+        path = ref.resource.path(ref.namespace, ref.name)
+        try:
+            patched: Object = await self.request(Request("PATCH", path, {}, pinned, "application/json-patch+json"))
+        except Invalid as error:
+            if _is_failed_test(error):
+                raise Conflict(f"{ref} has changed", status=error.status) from None
+            raise
+        return patched
+
+    async def merge(self, ref: Ref, changes: Object, subresource: str | None = None) -> Object:
+        """Apply a merge patch to this UID only. With `metadata.resourceVersion` in it, to that version only."""
+        pinned = {**changes, "metadata": {**changes.get("metadata", {}), "uid": ref.uid}}
+        path = ref.resource.path(ref.namespace, ref.name, subresource)
+        merged: Object = await self.request(Request("PATCH", path, {}, pinned, "application/merge-patch+json"))
+        return merged
+
+    async def delete(self, ref: Ref, *, resource_version: str | None = None, grace_seconds: int | None = None) -> None:
+        """Already gone is done. `Conflict` only if `resource_version` is given and no longer current."""
+        options: Object = {"preconditions": {"uid": ref.uid}, "propagationPolicy": "Background"}
+        if resource_version is not None:
+            options["preconditions"]["resourceVersion"] = resource_version
+        if grace_seconds is not None:
+            options["gracePeriodSeconds"] = grace_seconds
+        try:
+            await self.request(Request("DELETE", ref.resource.path(ref.namespace, ref.name), {}, options))
+        except NotFound:
+            pass
+        except Conflict:
+            if resource_version is not None:
+                raise
+
+
+def _is_failed_test(error: KubeError) -> bool:
+    # A patch that doesn't apply gets this generic text; a validation error names its field.
+    return error.status == 422 and any(
+        mark in str(error) for mark in ("rejected our request", "testing value", "test failed")
+    )

@@ -1,0 +1,83 @@
+"""Turns the `kubernetes` client's configuration into what an HTTP request needs, off the event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import ssl
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from kubernetes.client.rest import should_bypass_proxies
+
+from airflow_spark_lifecycle.kube.errors import Unauthorized
+
+ConfigurationLoader: TypeAlias = Callable[[], Any]
+"""Returns a fresh `kubernetes.client.Configuration`. It may block."""
+
+# The `kubernetes` client renews a token five minutes before it expires, when asked for it.
+_TOKEN_CHECK_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    host: str
+    tls: ssl.SSLContext
+    server_name: str | None
+    proxy: str | None = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+
+
+class Credentials:
+    def __init__(self, load: ConfigurationLoader) -> None:
+        self._load = load
+        self._lock = asyncio.Lock()
+        self._configuration: Any = None
+        self._access: Access | None = None
+        self._check_at = 0.0
+        self._tls: tuple[object, ssl.SSLContext] | None = None
+
+    async def current(self) -> Access:
+        loop = asyncio.get_running_loop()
+        async with self._lock:
+            if self._access is None or loop.time() >= self._check_at:
+                self._access = await asyncio.to_thread(self._resolve)
+                self._check_at = loop.time() + _TOKEN_CHECK_SECONDS
+            return self._access
+
+    def reject(self, access: Access) -> None:
+        """Many requests can fail on one token; only the first causes a reload."""
+        if access is self._access:
+            self._access = self._configuration = self._tls = None
+
+    def _resolve(self) -> Access:
+        try:
+            configuration = self._configuration = self._configuration or self._load()
+            headers = {auth["key"]: auth["value"].strip() for auth in configuration.auth_settings().values()}
+            tls = self._tls_context(configuration)
+        except Exception as error:
+            self._configuration = None
+            # A parser's message can quote the kubeconfig.
+            detail = "the kubeconfig is not valid YAML" if type(error).__module__.startswith("yaml") else error
+            raise Unauthorized(f"Could not load the Kubernetes credentials: {detail}") from None
+        host = configuration.host.rstrip("/")
+        proxy = configuration.proxy
+        if proxy and should_bypass_proxies(host, no_proxy=configuration.no_proxy or ""):
+            proxy = None
+        return Access(host, tls, configuration.tls_server_name, proxy, headers)
+
+    def _tls_context(self, configuration: Any) -> ssl.SSLContext:
+        # Connections are pooled per context, so it is kept for as long as its files are the same.
+        files = (configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file)
+        if self._tls is not None and self._tls[0] == files:
+            return self._tls[1]
+        context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
+        # Python 3.13 turned this on; many clusters' own authorities don't pass it.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if not configuration.verify_ssl:
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        if configuration.cert_file:
+            context.load_cert_chain(configuration.cert_file, configuration.key_file)
+        self._tls = (files, context)
+        return context

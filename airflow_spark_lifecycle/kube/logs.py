@@ -1,0 +1,139 @@
+"""Reads a container's log so that each line arrives once, however often the stream breaks."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from airflow_spark_lifecycle.kube.client import Client
+from airflow_spark_lifecycle.kube.errors import KubeError, Unavailable
+from airflow_spark_lifecycle.kube.lines import LineSplitter
+from airflow_spark_lifecycle.kube.resources import PODS
+from airflow_spark_lifecycle.kube.transport import Request
+
+LINE_LIMIT = 64 * 1024
+# A followed log can go silent after a rotation, and only a new request gets it going again.
+_SILENCE_SECONDS = 300
+_SLICE_SECONDS = 0.002
+_STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d) ?")
+# The kubelet answers 200 with one of these once the container has been removed.
+_REMOVED = (b"unable to retrieve container logs", b"failed to try resolving symlinks")
+
+
+class LogRemoved(KubeError):
+    pass
+
+
+@dataclass(slots=True)
+class Cursor:
+    """The latest timestamp delivered, and the count of lines delivered from its first line on.
+
+    A count is needed because lines share timestamps, and stdout and stderr are stamped slightly out of order.
+    """
+
+    stamp: str = ""
+    count: int = 0
+    zone: str = "Z"
+
+    @property
+    def second(self) -> str:
+        """The server resumes only at whole seconds."""
+        return self.stamp[:19]
+
+    def advance(self, stamp: str) -> None:
+        if stamp > self.stamp:
+            self.stamp, self.count = stamp, 1
+        elif stamp >= self.second:
+            self.count += 1
+
+
+class _Replay:
+    """Recognises the lines that a resumed stream sends again."""
+
+    def __init__(self, cursor: Cursor, on_gap: Callable[[], None]) -> None:
+        self._stamp, self._left, self._on_gap = cursor.stamp, cursor.count, on_gap
+        self._reached = False
+
+    def is_repeat(self, stamp: str) -> bool:
+        if not self._left:
+            return False
+        if stamp > self._stamp:
+            self._left = 0
+            if not self._reached:
+                self._on_gap()
+            return False
+        self._reached = self._reached or stamp == self._stamp
+        self._left -= self._reached
+        return True
+
+
+class LogReader:
+    def __init__(
+        self,
+        client: Client,
+        namespace: str,
+        pod: str,
+        container: str,
+        *,
+        on_line: Callable[[str], None],
+        on_gap: Callable[[], None] = lambda: None,
+        cursor: Cursor | None = None,
+        tail: int | None = None,
+    ) -> None:
+        """`tail` limits the first read. `on_gap` is called where lines may have been rotated away."""
+        self._client, self._path, self._container = client, PODS.path(namespace, pod, "log"), container
+        self._on_line, self._on_gap, self._tail = on_line, on_gap, tail
+        self.cursor = cursor or Cursor()
+
+    async def read(self, *, follow: bool) -> None:
+        """One request, from the cursor to the end of the stream. Call again to go on."""
+        splitter = LineSplitter(LINE_LIMIT)
+        replay = _Replay(self.cursor, self._on_gap)
+        async with self._client.transport.stream(self._request(follow)) as body:
+            while True:
+                try:
+                    async with asyncio.timeout(_SILENCE_SECONDS):
+                        chunk = await anext(body, None)
+                except TimeoutError:
+                    raise Unavailable("the log went silent") from None
+                if chunk is None:
+                    break
+                await self._deliver(splitter.feed(chunk), replay)
+        # A running container's last line may be half written; it comes again with the next read.
+        if (rest := splitter.flush()) and (not follow or rest.startswith(_REMOVED)):
+            await self._deliver([rest], replay)
+
+    def _request(self, follow: bool) -> Request:
+        query = {"container": self._container, "timestamps": "true", "follow": str(follow).lower()}
+        if self.cursor.stamp:
+            query["sinceTime"] = self.cursor.second + self.cursor.zone
+        elif self._tail is not None:
+            query["tailLines"] = str(self._tail)
+        return Request("GET", self._path, query)
+
+    async def _deliver(self, lines: list[bytes], replay: _Replay) -> None:
+        loop = asyncio.get_running_loop()
+        pause_at = loop.time() + _SLICE_SECONDS
+        for line in lines:
+            self._deliver_one(line, replay)
+            if loop.time() >= pause_at:
+                await asyncio.sleep(0)
+                pause_at = loop.time() + _SLICE_SECONDS
+        await asyncio.sleep(0)
+
+    def _deliver_one(self, line: bytes, replay: _Replay) -> None:
+        match = _STAMP.match(line)
+        if match is None:
+            # The container's own lines are all stamped, so this is the kubelet speaking.
+            if line.startswith(_REMOVED):
+                raise LogRemoved("the node has removed the container's log")
+            return
+        stamp = (match[1] + b"." + (match[2] or b"").ljust(9, b"0")).decode()
+        if replay.is_repeat(stamp):
+            return
+        self.cursor.advance(stamp)
+        self.cursor.zone = match[3].decode()
+        text = line[match.end() :].decode(errors="replace").removesuffix("\r")
+        self._on_line(text + " [cut]" if len(line) == LINE_LIMIT else text)

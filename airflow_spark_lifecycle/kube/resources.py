@@ -1,0 +1,131 @@
+"""Kinds of object, and ways to pick some of them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+from urllib.parse import quote
+
+Object: TypeAlias = dict[str, Any]
+
+_LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    api_version: str
+    plural: str
+    kind: str
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def path(self, namespace: str | None = None, name: str | None = None, subresource: str | None = None) -> str:
+        """With no namespace: all of them, or an object that has none."""
+        if {namespace, name} & {"", ".", ".."}:
+            raise ValueError(f"Not a valid namespace and name: {namespace!r}, {name!r}")
+        scope = () if namespace is None else ("namespaces", namespace)
+        segments = (quote(part, safe="") for part in (*scope, self.plural, name, subresource) if part is not None)
+        return "/".join(("/apis" if self.group else "/api", self.api_version, *segments))
+
+    def __str__(self) -> str:
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+
+CONFIG_MAPS = Resource("v1", "configmaps", "ConfigMap")
+EVENTS = Resource("v1", "events", "Event")
+JOBS = Resource("batch/v1", "jobs", "Job")
+NAMESPACES = Resource("v1", "namespaces", "Namespace")
+PODS = Resource("v1", "pods", "Pod")
+SECRETS = Resource("v1", "secrets", "Secret")
+SERVICES = Resource("v1", "services", "Service")
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Objects with all these labels and fields. A label whose value is None only has to be there."""
+
+    labels: Mapping[str, str | None] = field(default_factory=dict)
+    fields: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # Label selectors have no escapes, so anything else would change the selector's meaning.
+        for key, value in self.labels.items():
+            if not re.fullmatch(r"[-\w./]+", key, re.ASCII) or not is_label_value(value or ""):
+                raise ValueError(f"Not a valid Kubernetes label: {key!r}={value!r}")
+
+    @classmethod
+    def named(cls, name: str) -> Selection:
+        return cls(fields={"metadata.name": name})
+
+    @property
+    def name(self) -> str | None:
+        return self.fields.get("metadata.name")
+
+    def query(self) -> dict[str, str]:
+        labels = ",".join(key if value is None else f"{key}={value}" for key, value in self.labels.items())
+        fields = ",".join(key + "=" + re.sub(r"[\\,=]", r"\\\g<0>", value) for key, value in self.fields.items())
+        return {key: value for key, value in (("labelSelector", labels), ("fieldSelector", fields)) if value}
+
+    def matches(self, obj: Object) -> bool:
+        labels = labels_of(obj)
+        return all(key in labels and value in (None, labels[key]) for key, value in self.labels.items()) and all(
+            dig(obj, *path.split(".")) == value for path, value in self.fields.items()
+        )
+
+
+EVERYTHING = Selection()
+
+
+@dataclass(frozen=True, slots=True)
+class Ref:
+    """One object, and not a later one of the same name."""
+
+    resource: Resource
+    namespace: str | None
+    name: str
+    uid: str
+
+    @classmethod
+    def to(cls, resource: Resource, obj: Object) -> Ref:
+        metadata = obj["metadata"]
+        return cls(resource, metadata.get("namespace"), metadata["name"], metadata["uid"])
+
+    def as_owner(self) -> Object:
+        # No blockOwnerDeletion: it would need permission on the owner's finalizers.
+        return {"apiVersion": self.resource.api_version, "kind": self.resource.kind, "name": self.name, "uid": self.uid}
+
+    def __str__(self) -> str:
+        return f"{self.resource.kind} {self.namespace}/{self.name}"
+
+
+def is_label_value(text: str) -> bool:
+    return _LABEL_VALUE.fullmatch(text) is not None
+
+
+def dig(obj: Any, *keys: str) -> Any:
+    """The value at a path, or None where any part of the path is missing."""
+    for key in keys:
+        if not isinstance(obj, dict):
+            return None
+        obj = obj.get(key)
+    return obj
+
+
+def labels_of(obj: Object) -> dict[str, str]:
+    return dig(obj, "metadata", "labels") or {}
+
+
+def annotations_of(obj: Object) -> dict[str, str]:
+    return dig(obj, "metadata", "annotations") or {}
+
+
+def finalizers_of(obj: Object) -> list[str]:
+    return dig(obj, "metadata", "finalizers") or []
+
+
+def is_deleting(obj: Object) -> bool:
+    return dig(obj, "metadata", "deletionTimestamp") is not None

@@ -1,0 +1,209 @@
+"""Many waiters on one watch. It stores no objects: each waiter keeps what it needs of its own."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol, TypeAlias
+
+from airflow_spark_lifecycle.kube.backoff import Backoff
+from airflow_spark_lifecycle.kube.client import Client
+from airflow_spark_lifecycle.kube.errors import Expired, Unavailable
+from airflow_spark_lifecycle.kube.resources import Object, Selection, labels_of
+from airflow_spark_lifecycle.kube.watch import Scope, list_and_watch
+
+# Up to this many newcomers each read their own objects; more share one list of the whole scope.
+_SEPARATE_READS = 8
+
+_Key: TypeAlias = tuple[str | None, str | None]
+"""A label and its value, or None and a name."""
+
+
+class Observer(Protocol):
+    """Sees its objects converge on the truth. Just after joining, it may briefly see an older state again."""
+
+    def digest(self, obj: Object) -> Any:
+        """The little that the observer wants of an object. The calls below get these."""
+
+    def listed(self, items: Sequence[Any]) -> None: ...
+
+    def changed(self, item: Any) -> None: ...
+
+    def removed(self, item: Any) -> None: ...
+
+    def failed(self, error: Exception) -> None: ...
+
+
+class _Subscriber:
+    __slots__ = ("backlog", "key", "observer", "selection")
+
+    def __init__(self, selection: Selection, key: _Key, observer: Observer) -> None:
+        self.selection, self.key, self.observer = selection, key, observer
+        # Events wait here until the first list has been delivered.
+        self.backlog: list[tuple[Callable[[Any], None], Any]] | None = []
+
+    def guarded(self, call: Callable[[Any], Any], argument: Any) -> Any:
+        """One observer's fault must not reach the others."""
+        try:
+            return call(argument)
+        except Exception as error:
+            self.observer.failed(error)
+            return None
+
+    def notify(self, handle: Callable[[Any], None], obj: Object) -> None:
+        item = self.guarded(self.observer.digest, obj)
+        if self.backlog is None:
+            self.guarded(handle, item)
+        else:
+            self.backlog.append((handle, item))
+
+
+class _SharedWatch:
+    def __init__(self, client: Client, scope: Scope) -> None:
+        self._client, self._scope = client, scope
+        self._index: dict[_Key, list[_Subscriber]] = {}
+        self._indexed_labels: Counter[str | None] = Counter()
+        self._newcomers: set[_Subscriber] = set()
+        self._watching = asyncio.Event()
+        self._joined = asyncio.Event()
+        self.broken = False
+        # An empty context, or the watch would log into the task of whoever came first.
+        self._tasks = [
+            asyncio.create_task(self._until_broken(work), context=contextvars.Context())
+            for work in (lambda: list_and_watch(client, scope, self), self._welcome_newcomers)
+        ]
+
+    @property
+    def deserted(self) -> bool:
+        return not self._index
+
+    def join(self, selection: Selection, observer: Observer) -> _Subscriber:
+        subscriber = _Subscriber(selection, self._key(selection), observer)
+        self._index.setdefault(subscriber.key, []).append(subscriber)
+        self._indexed_labels[subscriber.key[0]] += 1
+        self._newcomers.add(subscriber)
+        self._joined.set()
+        return subscriber
+
+    def leave(self, subscriber: _Subscriber) -> None:
+        self._newcomers.discard(subscriber)
+        self._indexed_labels -= Counter([subscriber.key[0]])
+        self._index[subscriber.key].remove(subscriber)
+        if not self._index[subscriber.key]:
+            del self._index[subscriber.key]
+
+    def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    async def relist(self, pages: AsyncIterator[Object]) -> None:
+        self._watching.clear()
+        found = await self._sort(pages, self._subscribers())
+        for subscriber, items in found.items():
+            # Its backlog is older than this list, and no later event would put that right.
+            subscriber.backlog = None
+            self._newcomers.discard(subscriber)
+            subscriber.guarded(subscriber.observer.listed, items)
+        self._watching.set()
+
+    def changed(self, obj: Object) -> None:
+        for subscriber in self._interested_in(obj):
+            subscriber.notify(subscriber.observer.changed, obj)
+
+    def removed(self, obj: Object) -> None:
+        for subscriber in self._interested_in(obj):
+            subscriber.notify(subscriber.observer.removed, obj)
+
+    async def _until_broken(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        try:
+            await work()
+        except Exception as error:
+            self.broken = True
+            for subscriber in self._subscribers():
+                subscriber.observer.failed(error)
+            self.stop()
+
+    async def _welcome_newcomers(self) -> None:
+        """Read their objects after the watch has begun, so that nothing falls between the two."""
+        backoff = Backoff()
+        while True:
+            await self._joined.wait()
+            await self._watching.wait()
+            self._joined.clear()
+            batch = list(self._newcomers)
+            try:
+                if len(batch) > _SEPARATE_READS:
+                    await self._welcome(batch, self._scope.selection)
+                    continue
+                for subscriber in batch:
+                    await self._welcome([subscriber], subscriber.selection)
+                backoff.reset()
+            except (Unavailable, Expired):
+                self._joined.set()
+                await backoff.pause()
+
+    async def _welcome(self, batch: Iterable[_Subscriber], selection: Selection) -> None:
+        pages = self._client.pages(self._scope.resource, self._scope.namespace, selection)
+        for subscriber, items in (await self._sort(pages, batch)).items():
+            if subscriber not in self._newcomers:
+                continue
+            self._newcomers.remove(subscriber)
+            backlog, subscriber.backlog = subscriber.backlog, None
+            subscriber.guarded(subscriber.observer.listed, items)
+            for handle, item in backlog or ():
+                subscriber.guarded(handle, item)
+
+    async def _sort(self, pages: AsyncIterator[Object], among: Iterable[_Subscriber]) -> dict[_Subscriber, list[Any]]:
+        found: dict[_Subscriber, list[Any]] = {subscriber: [] for subscriber in among}
+        async for page in pages:
+            for obj in page["items"] or ():
+                for subscriber in self._interested_in(obj):
+                    if subscriber in found:
+                        found[subscriber].append(subscriber.guarded(subscriber.observer.digest, obj))
+        return found
+
+    def _subscribers(self) -> list[_Subscriber]:
+        return [subscriber for group in self._index.values() for subscriber in group]
+
+    def _key(self, selection: Selection) -> _Key:
+        if selection.name is not None:
+            return None, selection.name
+        # The first label is taken to be the one that tells waiters apart.
+        return next(iter(selection.labels.items()))
+
+    def _interested_in(self, obj: Object) -> Iterator[_Subscriber]:
+        labels = labels_of(obj)
+        for label in self._indexed_labels:
+            value = obj["metadata"]["name"] if label is None else labels.get(label)
+            yield from (each for each in self._index.get((label, value), ()) if each.selection.matches(obj))
+
+
+class Watches:
+    """The open watches of one client on one event loop."""
+
+    def __init__(self, client: Client, *, shared: bool) -> None:
+        self._client = client
+        self._shared = shared
+        self._open: dict[object, _SharedWatch] = {}
+
+    @contextmanager
+    def subscribe(self, scope: Scope, selection: Selection, observer: Observer) -> Iterator[None]:
+        """Tell `observer` of `selection`. Shared, all of `scope` is watched; otherwise only the selection."""
+        if not self._shared:
+            scope = Scope(scope.resource, scope.namespace, selection)
+        key = (scope.resource, scope.namespace, *scope.selection.query().items())
+        watch = self._open.get(key)
+        if watch is None or watch.broken:
+            watch = self._open[key] = _SharedWatch(self._client, scope)
+        subscriber = watch.join(selection, observer)
+        try:
+            yield
+        finally:
+            watch.leave(subscriber)
+            if watch.deserted:
+                watch.stop()
+                if self._open.get(key) is watch:
+                    del self._open[key]

@@ -1,0 +1,157 @@
+"""One attempt at one request."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import aiohttp
+
+from airflow_spark_lifecycle import __version__
+from airflow_spark_lifecycle.kube.credentials import Access, ConfigurationLoader, Credentials
+from airflow_spark_lifecycle.kube.errors import KubeError, Unauthorized, Unavailable, error_for
+
+USER_AGENT = "airflow-spark-lifecycle"
+"""Also the field manager that the API server notes for our writes."""
+
+# Above the 30 s that an admission webhook may take.
+_ANSWER_SECONDS = 35
+_CONNECT_SECONDS = 10
+_REQUESTS_AT_ONCE = 16
+_STREAMS_OPENING_AT_ONCE = 8
+_LONGEST_RETRY_AFTER = 120
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    method: str
+    path: str
+    query: Mapping[str, str] = field(default_factory=dict)
+    body: Any = field(default=None, repr=False)
+    content_type: str = "application/json"
+
+
+class Transport(Protocol):
+    """Every failure is a `KubeError`."""
+
+    async def send(self, request: Request) -> Any:
+        """The answer's JSON."""
+
+    def stream(self, request: Request) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
+        """The answer's bytes as they come. Only the wait for the headers has a time limit."""
+
+    async def close(self) -> None: ...
+
+
+class HttpTransport:
+    def __init__(self, load_configuration: ConfigurationLoader) -> None:
+        self._credentials = Credentials(load_configuration)
+        self._requests = asyncio.Semaphore(_REQUESTS_AT_ONCE)
+        # Streams hold their connections for hours, so the pool has no limit and requests never wait for one.
+        # Logs queue apart from watches: a node that doesn't answer must not keep a watch from opening.
+        self._opening = {watch: asyncio.Semaphore(_STREAMS_OPENING_AT_ONCE) for watch in (True, False)}
+        self._session: aiohttp.ClientSession | None = None
+
+    async def send(self, request: Request) -> Any:
+        async with self._requests, _as_kube_errors():
+            response = await self._open(request)
+            async with response, asyncio.timeout(_ANSWER_SECONDS):
+                body = await response.read()
+        try:
+            return json.loads(body)
+        except ValueError:
+            raise Unavailable("the API server's answer is not JSON") from None
+
+    @asynccontextmanager
+    async def stream(self, request: Request) -> AsyncIterator[AsyncIterator[bytes]]:
+        async with self._opening["watch" in request.query], _as_kube_errors():
+            response = await self._open(request)
+        async with response:
+            yield _Chunks(response.content)
+
+    async def close(self) -> None:
+        if self._session is not None:
+            session, self._session = self._session, None
+            await session.close()
+
+    async def _open(self, request: Request) -> aiohttp.ClientResponse:
+        try:
+            return await self._open_with(await self._credentials.current(), request)
+        except Unauthorized as error:
+            if error.status is None:
+                raise
+        return await self._open_with(await self._credentials.current(), request)
+
+    async def _open_with(self, access: Access, request: Request) -> aiohttp.ClientResponse:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0),
+                timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
+                headers={"User-Agent": f"{USER_AGENT}/{__version__}", "Accept": "application/json, */*"},
+                cookie_jar=aiohttp.DummyCookieJar(),
+            )
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            response = await self._session.request(
+                request.method,
+                access.host + request.path,
+                params=request.query,
+                data=None if request.body is None else json.dumps(request.body).encode(),
+                headers={**access.headers, "Content-Type": request.content_type},
+                ssl=access.tls,
+                server_hostname=access.server_name,
+                proxy=access.proxy,
+                allow_redirects=False,
+            )
+            if response.status < 300:
+                return response
+            if response.status == 401:
+                self._credentials.reject(access)
+            async with response:
+                raise await _error_from(response)
+
+
+class _Chunks:
+    def __init__(self, content: aiohttp.StreamReader) -> None:
+        self._content = content
+
+    def __aiter__(self) -> _Chunks:
+        return self
+
+    async def __anext__(self) -> bytes:
+        try:
+            chunk = await self._content.readany()
+        except (aiohttp.ClientError, OSError) as error:
+            raise _unavailable(error) from None
+        if not chunk:
+            raise StopAsyncIteration
+        return chunk
+
+
+async def _error_from(response: aiohttp.ClientResponse) -> KubeError:
+    try:
+        body = json.loads(await response.read())
+    except ValueError:
+        body = None
+    retry_after = response.headers.get("Retry-After", "")
+    return error_for(response.status, body, min(int(retry_after), _LONGEST_RETRY_AFTER) if retry_after.isdigit() else 0)
+
+
+@asynccontextmanager
+async def _as_kube_errors() -> AsyncIterator[None]:
+    # Never chained: aiohttp's errors carry the request's headers.
+    try:
+        yield
+    except aiohttp.ClientConnectorCertificateError as error:
+        raise Unauthorized(f"The API server's certificate is not trusted: {error.certificate_error}") from None
+    except (aiohttp.ClientError, OSError) as error:
+        raise _unavailable(error) from None
+
+
+def _unavailable(error: Exception) -> Unavailable:
+    # A response error would print the proxy's URL, password included.
+    detail = "" if isinstance(error, aiohttp.ClientResponseError) else str(error)
+    return Unavailable(f"no answer from the API server: {detail or type(error).__name__}")
