@@ -1,0 +1,67 @@
+"""Sandboxes for tests, with the operators' real CRDs where a copy lies beside the checkout."""
+
+import contextlib
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import yaml
+
+from airflow_spark_lifecycle.sandbox import cluster
+
+REAL_CRDS = Path(__file__).parents[3] / "shared" / "crds"
+OWN_KUBEFLOW_CRD = Path(cluster.__file__).parent / "crds" / "kubeflow.yaml"
+
+# What a driver may say under a CRD that is older than `template`.
+OLD_DRIVER_FIELDS = [
+    *("annotations", "coreLimit", "coreRequest", "cores", "env", "envFrom", "envSecretKeyRefs", "envVars", "image"),
+    *("initContainers", "javaOptions", "labels", "memory", "memoryOverhead", "nodeSelector", "podName"),
+    *("securityContext", "serviceAccount", "sidecars", "terminationGracePeriodSeconds", "volumeMounts"),
+]
+
+
+def kubeflow_crd():
+    real = REAL_CRDS / "kubeflow-2.5.2.yaml"
+    return real if real.exists() else OWN_KUBEFLOW_CRD
+
+
+def sandbox(**options):
+    """A context manager that gives a running `Sandbox`. The options are those of `cluster.running`."""
+    return cluster.running(**{"crds": [kubeflow_crd()], **options})
+
+
+def control_plane(**options):
+    """A sandbox with no stand-ins: nothing runs a pod or looks at an application."""
+    return sandbox(node=False, controllers=(), **options)
+
+
+@contextlib.contextmanager
+def pruning_sandbox(**options):
+    """A sandbox whose Kubeflow CRD drops `spec.driver.template`, as those before 2.1 do."""
+    with tempfile.TemporaryDirectory() as folder:
+        real = REAL_CRDS / "kubeflow-2.0.2.yaml"
+        with sandbox(crds=[real if real.exists() else write_pruning_crd(Path(folder))], **options) as running:
+            yield running
+
+
+def write_pruning_crd(folder):
+    crd = yaml.safe_load(OWN_KUBEFLOW_CRD.read_text())
+    fields = {name: {"x-kubernetes-preserve-unknown-fields": True} for name in OLD_DRIVER_FIELDS}
+    spec = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+    spec["properties"] = {"driver": {"type": "object", "properties": fields}}
+    path = folder / "pruning.yaml"
+    path.write_text(yaml.safe_dump(crd))
+    return path
+
+
+def new_namespace(running):
+    """Create a namespace that is ready for pods, with the service accounts `default` and `spark`."""
+    name, admin = f"test-{uuid.uuid4().hex[:8]}", running.admin
+    admin.create("/api/v1/namespaces", {"metadata": {"name": name}})
+    running.add_driver_account(name)
+    deadline = time.monotonic() + 60
+    while not admin.answers(f"/api/v1/namespaces/{name}/serviceaccounts/default"):
+        assert time.monotonic() < deadline, "the controller manager made no default service account"
+        time.sleep(0.02)
+    return name
