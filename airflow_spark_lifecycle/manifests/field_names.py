@@ -51,3 +51,11 @@ STRING_MAPS = _names("""
 # These take an integer or a string, but no fraction: `cpu: 0.5` has to be sent as "0.5".
 INT_OR_STRING_FIELDS = _names("divisor limit max min port sizeLimit targetPort")
 INT_OR_STRING_MAPS = _names("limits overhead requests resources")
+
+# Jinja renders a dict's values as text, so the settings that people template arrive as "2" and "True".
+INTEGER_FIELDS = _names("""
+    cores initExecutors initialExecutors instances maxExecutors maxRestartAttempts minExecutors onFailureRetries
+    onFailureRetryInterval onSubmissionFailureRetries onSubmissionFailureRetryInterval quantity replicas
+    retryOnFailureCount terminationGracePeriodSeconds timeToLiveSeconds
+""")
+BOOLEAN_FIELDS = _names("deleteOnTermination enabled hostNetwork shuffleTrackingEnabled suspend")

@@ -1,17 +1,22 @@
-"""Give every unquoted scalar the type that its field has in the CRD."""
+"""Give every scalar the type that its field has in the CRD."""
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from airflow_spark_lifecycle.manifests.field_names import (
+    BOOLEAN_FIELDS,
     INT_OR_STRING_FIELDS,
     INT_OR_STRING_MAPS,
+    INTEGER_FIELDS,
     STRING_FIELDS,
     STRING_LISTS,
     STRING_MAPS,
 )
-from airflow_spark_lifecycle.manifests.tree import Place, Unquoted, error_at
+from airflow_spark_lifecycle.manifests.tree import Place, Unquoted, error_at, spelling
+
+_WHOLE_NUMBER = re.compile(r"(0|[1-9][0-9]{0,17})(\.0+)?")
 
 
 def apply_field_types(value: Any, place: Place = ()) -> Any:
@@ -22,10 +27,19 @@ def apply_field_types(value: Any, place: Place = ()) -> Any:
         return [apply_field_types(item, (*place, index)) for index, item in enumerate(value)]
     if value is None:
         raise error_at(place, 'this list item is empty or null; remove it, or write "" for an empty string')
-    if not isinstance(value, Unquoted):
-        return value
-    if _wants_string(place) or (isinstance(value.value, float) and _wants_int_or_string(place)):
-        return value.text
+    return _typed(value, place) if isinstance(value, Unquoted | str) else value
+
+
+def _typed(value: Unquoted | str, place: Place) -> str | bool | int | float:
+    text: str = spelling(value)
+    if _wants_string(place):
+        return text
+    if place[-1] in INTEGER_FIELDS and (whole := _WHOLE_NUMBER.fullmatch(text)):
+        return int(whole[1])
+    if place[-1] in BOOLEAN_FIELDS and text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if isinstance(value, str) or (isinstance(value.value, float) and _wants_int_or_string(place)):
+        return text
     return value.value
 
 

@@ -31,6 +31,13 @@ _UNPRINTABLE = re.compile("[^\t\n\r\x20-\x7e\x85\xa0-\ud7ff\ue000-\ufffd\U000100
 # Where libyaml is missing, PyYAML's own parser quotes the text that it stopped at.
 _QUOTED_INPUT = re.compile(r""", but (found|got) .*|(?<=character) ['"].*['"]|(?<=handle) ['"].*['"]""")
 _TEMPLATE_HINT = "this looks like a Jinja template that was not rendered"
+_HINTS = {
+    r"\{[{%#]": "looks like a Jinja template that was not rendered",
+    r"^ *\t": "must be indented with spaces, not tabs",
+    "\xa0": "has a no-break space; replace it with a plain one",
+    r"^\s*```": "is a Markdown fence; remove it",
+    r"^\s*/[/*]": "has a comment of a kind that neither JSON nor YAML allows",
+}
 
 
 def parse_yaml(text: str) -> Any:
@@ -58,11 +65,11 @@ def _syntax_error(error: yaml.MarkedYAMLError, lines: list[str]) -> ManifestErro
     message = f"{_position(error.problem_mark)}: not valid YAML: {_QUOTED_INPUT.sub('', error.problem or '')}"
     if error.context and error.context_mark:
         message += f" ({error.context} at {_position(error.context_mark)})"
-    line = "".join(lines[error.problem_mark.line :][:1]) if error.problem_mark else ""
-    if re.search(r"\{[{%#]", line):
-        message += f"; {_TEMPLATE_HINT}"
-    elif re.match(r" *\t", line):
-        message += "; indent with spaces, not tabs"
+    last = error.problem_mark.line if error.problem_mark else 0
+    # The parser often notices a mistake only on the next line, or later still if it comes before the document.
+    for index in (index for index in (last, last - 1, 0) if 0 <= index < len(lines)):
+        if hint := next((hint for pattern, hint in _HINTS.items() if re.search(pattern, lines[index])), None):
+            return ManifestError(f"{message}; line {index + 1} {hint}")
     return ManifestError(message)
 
 

@@ -56,6 +56,19 @@ def test_numbers_and_flags_stay_what_they_are():
     )
 
 
+def test_a_templated_count_or_flag_gets_its_type():
+    spec = """
+      executor: {instances: "2", cores: 1.0, labels: {instances: "2"}}
+      dynamicAllocation: {enabled: "False"}
+    """
+    assert json.dumps(load_manifest(manifest(KUBEFLOW, spec)).body["spec"]) == json.dumps(
+        {
+            "executor": {"instances": 2, "cores": 1, "labels": {"instances": "2"}},
+            "dynamicAllocation": {"enabled": False},
+        }
+    )
+
+
 def every_field(schema, samples):
     if schema.get("x-kubernetes-int-or-string"):
         return samples["int-or-string"]
