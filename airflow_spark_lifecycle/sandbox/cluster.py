@@ -13,13 +13,12 @@ from airflow_spark_lifecycle.sandbox import tools
 from airflow_spark_lifecycle.sandbox.admin import Admin, Json, write_kubeconfig
 from airflow_spark_lifecycle.sandbox.control_plane import CRDS, ControlPlane
 from airflow_spark_lifecycle.sandbox.errors import SandboxError
-from airflow_spark_lifecycle.sandbox.programs import Programs
+from airflow_spark_lifecycle.sandbox.programs import READY_LINE, Programs
 from airflow_spark_lifecycle.sandbox.reaper import Reaper
 
 OWN_CRDS = tuple(sorted((Path(__file__).parent / "crds").glob("*.yaml")))
 CONTROLLERS = ("kubeflow",)
 DRIVER_ACCOUNT = "spark"
-READY_LINE = "ready for work"
 
 _JOB_RESOURCES = ("/api/v1/pods", "/api/v1/configmaps", "/api/v1/services", "/apis/batch/v1/jobs")
 _START_ATTEMPTS = 3

@@ -11,6 +11,8 @@ from airflow_spark_lifecycle.sandbox.reaper import Reaper
 
 START_SECONDS = 180
 STOP_SECONDS = 10
+READY_LINE = "ready for work"
+"""What a stand-in logs once it has listed the cluster."""
 
 
 class Programs:

@@ -1,0 +1,1 @@
+"""Stand-ins for the Spark operators. Each runs as `python -m MODULE --kubeconfig FILE`."""
