@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,6 +51,13 @@ class Sandbox:
             "KUBECONFIG": str(self.kubeconfig),
             "AIRFLOW_CONN_KUBERNETES_DEFAULT": json.dumps({"conn_type": "kubernetes", "extra": extra}),
         }
+
+    def leftovers_after(self, seconds: float) -> list[str]:
+        """What is left once the garbage collector has had this long."""
+        deadline = time.monotonic() + seconds
+        while (found := self.leftovers()) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        return found
 
     def add_driver_account(self, namespace: str) -> None:
         """Give a namespace the service account `spark`, which may do what a Spark driver does."""

@@ -20,11 +20,11 @@ import psutil
 class Reaper:
     """On exit, kills the sessions that it was told to watch and then removes `folder`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
 
     def __enter__(self) -> Self:
-        command = [sys.executable, "-P", __file__, str(self._folder)]
+        command = [sys.executable, "-P", __file__, str(self._folder or "")]
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0, start_new_session=True
         )
@@ -75,7 +75,8 @@ def _reap(folder: str) -> None:
             sessions.remove(-number)
     for session in reversed(sessions):
         kill_session(session)
-    shutil.rmtree(folder, ignore_errors=True)
+    if folder:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ async def prepare(client: Client, pod: Object, container: Container, volumes: Vo
     )
     home = container.folder / "home"
     home.mkdir(parents=True, exist_ok=True)
-    working_folder = Path(localize(spec.get("workingDir") or "")) if spec.get("workingDir") else home
+    working_folder = Path(localize(spec["workingDir"])) if spec.get("workingDir") else home
     own = {"HOME": str(home), "TMPDIR": str(home), "HOSTNAME": pod["metadata"]["name"]}
     return Launch(
         command=command + arguments if command else spark_image.entry_point(arguments),

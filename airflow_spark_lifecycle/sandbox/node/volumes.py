@@ -14,7 +14,7 @@ _CLAIMS = Resource("v1", "persistentvolumeclaims", "PersistentVolumeClaim")
 def rewrite_paths(text: str, places: dict[str, Path]) -> str:
     """Replace each whole path, or start of one, that `places` has. The longest match wins."""
     choices = "|".join(re.escape(path) for path in sorted(places, key=len, reverse=True))
-    return re.sub(rf"(?:(?<=://)|(?<![\w./-]))(?:{choices})(?![\w.-])", lambda found: str(places[found[0]]), text)
+    return re.sub(rf"(?:(?<=://)|(?<![\w./)}}-]))(?:{choices})(?![\w.-])", lambda found: str(places[found[0]]), text)
 
 
 class Volumes:

@@ -1,0 +1,18 @@
+import pytest
+
+from airflow_spark_lifecycle.sandbox.stand_in import client_for
+from tests.sandbox.harness import Space
+from tests.support.sandbox import new_namespace, sandbox
+
+
+@pytest.fixture(scope="session")
+def stand_ins():
+    with sandbox() as running:
+        yield running
+
+
+@pytest.fixture
+async def space(stand_ins):
+    client = client_for(str(stand_ins.kubeconfig))
+    yield Space(client, new_namespace(stand_ins))
+    await client.close()
