@@ -1,0 +1,118 @@
+"""Fold a job's arguments into Spark properties, and read those properties as Spark does."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+
+from airflow_spark_lifecycle.backends.native import properties
+from airflow_spark_lifecycle.backends.native.job import SparkJob
+from airflow_spark_lifecycle.backends.native.values import as_text, as_text_map
+from airflow_spark_lifecycle.errors import ManifestError
+
+Conf = Mapping[str, str]
+
+DRIVER_ENV = "spark.kubernetes.driverEnv."
+EXECUTOR_ENV = "spark.executorEnv."
+
+FILE_LISTS = {
+    "py_files": "spark.submit.pyFiles",
+    "files": "spark.files",
+    "jars": "spark.jars",
+    "archives": "spark.archives",
+}
+_LISTS = {
+    **FILE_LISTS,
+    "packages": "spark.jars.packages",
+    "exclude_packages": "spark.jars.excludes",
+    "repositories": "spark.jars.repositories",
+}
+_SCALARS = {
+    "name": "spark.app.name",
+    "image": "spark.kubernetes.container.image",
+    "service_account": "spark.kubernetes.authenticate.driver.serviceAccountName",
+    "driver_class_path": "spark.driver.extraClassPath",
+    "driver_memory": "spark.driver.memory",
+    "executor_memory": "spark.executor.memory",
+    "executor_cores": "spark.executor.cores",
+    "num_executors": "spark.executor.instances",
+    "principal": "spark.kerberos.principal",
+    "keytab": "spark.kerberos.keytab",
+}
+_ARGUMENTS = {key: argument for argument, key in (_LISTS | _SCALARS).items()}
+_UNIT_SHIFTS = {"b": 0, "k": 10, "m": 20, "g": 30, "t": 40, "p": 50}
+
+
+def merged_conf(job: SparkJob) -> dict[str, str]:
+    conf = properties.load(as_text("properties", job.properties or "")) | as_text_map("conf", job.conf)
+    for argument, key in _SCALARS.items():
+        if (value := getattr(job, argument)) not in (None, ""):
+            conf[key] = as_text(argument, value)
+    for argument, key in _LISTS.items():
+        if entries := _entries(argument, getattr(job, argument)):
+            conf[key] = ",".join(entries)
+    return conf | {DRIVER_ENV + name: value for name, value in as_text_map("env_vars", job.env_vars).items()}
+
+
+def described(key: str) -> str:
+    """Name a property together with the argument that sets it, since the user may have given either."""
+    return f"{_ARGUMENTS[key]} ({key})" if key in _ARGUMENTS else key
+
+
+def with_prefix(conf: Conf, prefix: str) -> dict[str, str]:
+    return {key.removeprefix(prefix): conf[key] for key in sorted(conf) if key.startswith(prefix)}
+
+
+def split(text: str) -> list[str]:
+    return [entry.strip() for entry in text.split(",") if entry.strip()]
+
+
+def integer(conf: Conf, key: str, default: int, *, least: int = 1, most: int = 2**31 - 1) -> int:
+    text = conf.get(key, str(default)).strip()
+    if not re.fullmatch(r"[0-9]{1,10}", text) or not least <= int(text) <= most:
+        raise ManifestError(f"{described(key)} must be a whole number from {least} to {most}.")
+    return int(text)
+
+
+def factor(conf: Conf, key: str, default: float) -> float:
+    try:
+        value = float(conf.get(key, default))
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < 2**31:
+        raise ManifestError(f"{key} must be a number that is not negative, such as 0.2.")
+    return value
+
+
+def mebibytes(conf: Conf, key: str, default: int) -> int:
+    size = re.fullmatch(r"([0-9]{1,18})(b|[kmgtp]b?)?", conf.get(key, str(default)).strip().lower())
+    if not size:
+        raise ManifestError(f"{described(key)} must be a whole number and a unit, such as 512m or 2g.")
+    return int(size[1]) << _UNIT_SHIFTS[(size[2] or "m")[0]] >> 20
+
+
+def flag(conf: Conf, key: str) -> bool:
+    return choice(conf, key, "false", "true", ignore_case=True) == "true"
+
+
+def choice(conf: Conf, key: str, default: str, *others: str, ignore_case: bool = False) -> str:
+    value = conf.get(key, default).strip()
+    value = value.lower() if ignore_case else value
+    if value not in (default, *others):
+        raise ManifestError(f"{key} must be one of: {' | '.join((default, *others))}.")
+    return value
+
+
+def quantity(conf: Conf, key: str) -> str:
+    text = conf[key].strip()
+    if not re.fullmatch(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?", text):
+        raise ManifestError(f"{key} must be a Kubernetes quantity, such as 2, 500m or 10Gi.")
+    return text
+
+
+def _entries(argument: str, value: object) -> list[str]:
+    if value is None:
+        return []
+    if not isinstance(value, Sequence) or isinstance(value, bytes):
+        raise ManifestError(f"{argument} must be a list or a comma-separated string, not {type(value).__name__}.")
+    parts = [value] if isinstance(value, str) else value
+    return [entry for part in parts for entry in split(as_text(f"An entry of {argument}", part))]

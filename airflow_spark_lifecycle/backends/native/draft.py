@@ -1,0 +1,49 @@
+"""A submission while it is being planned."""
+
+from dataclasses import dataclass
+
+from airflow_spark_lifecycle.backends.native.storage import Json, Secrecy, Store
+from airflow_spark_lifecycle.backends.native.values import check_env, literal
+from airflow_spark_lifecycle.errors import ManifestError
+
+
+@dataclass(repr=False)
+class Draft:
+    """Each step of the plan reads ``conf``, and adds to the rest. ``container`` is the pod's first."""
+
+    app_id: str
+    conf: dict[str, str]
+    pod: Json
+    config_map: Store
+    secret: Store
+    secrecy: Secrecy
+
+    @property
+    def spec(self) -> Json:
+        spec: Json = self.pod["spec"]
+        return spec
+
+    @property
+    def container(self) -> Json:
+        container: Json = self.spec["containers"][0]
+        return container
+
+    def add_env(self, name: str, value: str) -> None:
+        self.container.setdefault("env", []).append({"name": name, "value": literal(value)})
+
+    def add_env_from(self, name: str, source: Json) -> None:
+        self.container.setdefault("env", []).append({"name": name, "valueFrom": source})
+
+    def add_secret_env(self, name: str, value: str, *, key: str, setting: str) -> None:
+        check_env(setting, name, value)
+        self.add_env_from(name, self.secret.env_source(key, value, setting=setting))
+
+    def mount(self, name: str, source: Json, path: str, *, setting: str, **options: object) -> None:
+        volumes = self.spec.setdefault("volumes", [])
+        mounts = self.container.setdefault("volumeMounts", [])
+        if any(volume.get("name") == name for volume in volumes):
+            raise ManifestError(f"{setting} needs a volume named {name!r}, and the driver already has one.")
+        if any(mount.get("mountPath") == path for mount in mounts):
+            raise ManifestError(f"{setting} needs to mount {path!r}, and the driver already has a volume there.")
+        volumes.append({"name": name, **source})
+        mounts.append({"name": name, "mountPath": path, **options})

@@ -1,0 +1,93 @@
+"""The environment of the driver and of the executors."""
+
+from airflow_spark_lifecycle.backends.native.conf import DRIVER_ENV, EXECUTOR_ENV, with_prefix
+from airflow_spark_lifecycle.backends.native.draft import Draft
+from airflow_spark_lifecycle.backends.native.job import SparkJob
+from airflow_spark_lifecycle.backends.native.values import as_text, as_text_map, check_env
+from airflow_spark_lifecycle.errors import ManifestError
+
+_DRIVER_REFS = "spark.kubernetes.driver.secretKeyRef."
+_EXECUTOR_REFS = "spark.kubernetes.executor.secretKeyRef."
+_MANAGED = {
+    "SPARK_CONF_DIR": "the driver's properties are mounted there",
+    "SPARK_DRIVER_BIND_ADDRESS": "it is the pod's address",
+    "SPARK_LOCAL_DIRS": "set spark.local.dir",
+}
+
+
+def add_environment(draft: Draft, job: SparkJob, *, is_python: bool) -> None:
+    if job.proxy_user:
+        draft.add_env("SPARK_USER", as_text("proxy_user", job.proxy_user))
+    draft.add_env("SPARK_APPLICATION_ID", draft.app_id)
+    draft.add_env_from("SPARK_DRIVER_BIND_ADDRESS", {"fieldRef": {"apiVersion": "v1", "fieldPath": "status.podIP"}})
+    secret_env = as_text_map("secret_env", job.secret_env)
+    _check_names(draft, secret_env)
+    _add_references(draft)
+    _add_driver_env(draft)
+    _add_executor_env(draft)
+    for name, value in sorted(secret_env.items()):
+        draft.add_secret_env(name, value, key=f"env.{name}", setting=f"secret_env[{name!r}]")
+        draft.conf[_EXECUTOR_REFS + name] = f"{draft.secret.name}:env.{name}"
+    if is_python:
+        _add_interpreters(draft)
+
+
+def _check_names(draft: Draft, secret_env: dict[str, str]) -> None:
+    for prefixes, managed in (((DRIVER_ENV, _DRIVER_REFS), _MANAGED), ((EXECUTOR_ENV, _EXECUTOR_REFS), {})):
+        settings = [(name, f"secret_env[{name!r}]") for name in secret_env]
+        settings += [
+            (name, _described(prefix, name)) for prefix in prefixes for name in with_prefix(draft.conf, prefix)
+        ]
+        seen: dict[str, str] = {}
+        for name, setting in settings:
+            if name in managed:
+                raise ManifestError(f"{setting} can't be honoured: {managed[name]}.")
+            if seen.setdefault(name, setting) != setting:
+                raise ManifestError(f"{seen[name]} and {setting} set the same variable. Keep one.")
+
+
+def _add_references(draft: Draft) -> None:
+    for prefix in (_DRIVER_REFS, _EXECUTOR_REFS):
+        for name, reference in with_prefix(draft.conf, prefix).items():
+            check_env(prefix + name, name, "")
+            secret, _, key = reference.partition(":")
+            if not secret or not key or ":" in key:
+                raise ManifestError(f"{prefix}{name} must have the form secret-name:key.")
+            if prefix == _DRIVER_REFS:
+                draft.add_env_from(name, {"secretKeyRef": {"name": secret, "key": key}})
+
+
+def _add_driver_env(draft: Draft) -> None:
+    for name, value in with_prefix(draft.conf, DRIVER_ENV).items():
+        setting = _described(DRIVER_ENV, name)
+        if draft.secrecy.covers(name, value):
+            draft.add_secret_env(name, value, key=f"driver-env.{name}", setting=setting)
+            del draft.conf[DRIVER_ENV + name]
+        else:
+            check_env(setting, name, value)
+            draft.add_env(name, value)
+
+
+def _add_executor_env(draft: Draft) -> None:
+    """The driver writes these into executor pods unescaped and in the clear; a reference avoids both."""
+    for name, value in with_prefix(draft.conf, EXECUTOR_ENV).items():
+        check_env(EXECUTOR_ENV + name, name, value)
+        is_secret = draft.secrecy.covers(name, value)
+        if is_secret or "$" in value:
+            draft.secret.put(f"executor-env.{name}", value, setting=EXECUTOR_ENV + name)
+            # Spark lists references last, so this one wins over the plain value.
+            draft.conf[_EXECUTOR_REFS + name] = f"{draft.secret.name}:executor-env.{name}"
+        if is_secret:
+            del draft.conf[EXECUTOR_ENV + name]
+
+
+def _add_interpreters(draft: Draft) -> None:
+    python = draft.conf.get("spark.pyspark.python")
+    if python:
+        draft.add_env("PYSPARK_PYTHON", python)
+    if driver_python := draft.conf.get("spark.pyspark.driver.python", python):
+        draft.add_env("PYSPARK_DRIVER_PYTHON", driver_python)
+
+
+def _described(prefix: str, name: str) -> str:
+    return f"env_vars[{name!r}] ({prefix}{name})" if prefix == DRIVER_ENV else prefix + name

@@ -1,0 +1,93 @@
+"""From a job to the driver pod and the objects that it owns: spark-submit's cluster mode, as a pure function."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from airflow_spark_lifecycle.backends.native import scheduling, templates
+from airflow_spark_lifecycle.backends.native.application import add_application
+from airflow_spark_lifecycle.backends.native.command import add_command
+from airflow_spark_lifecycle.backends.native.conf import merged_conf
+from airflow_spark_lifecycle.backends.native.draft import Draft
+from airflow_spark_lifecycle.backends.native.environment import add_environment
+from airflow_spark_lifecycle.backends.native.job import SparkJob
+from airflow_spark_lifecycle.backends.native.metadata import APP_ID_LABEL, add_metadata
+from airflow_spark_lifecycle.backends.native.refusals import refuse_unsupported
+from airflow_spark_lifecycle.backends.native.service import add_service
+from airflow_spark_lifecycle.backends.native.storage import MAX_BYTES, Json, Secrecy, Store
+from airflow_spark_lifecycle.backends.native.volumes import add_volumes
+from airflow_spark_lifecycle.errors import ManifestError
+
+
+@dataclass(frozen=True)
+class DriverPlan:
+    pod: Json = field(repr=False)
+    dependents: tuple[Json, ...] = field(repr=False)
+    """A Service, and a ConfigMap, a Secret or both. The pod can't start without them."""
+
+
+def plan_driver(
+    job: SparkJob, *, name: str, namespace: str, submission_id: str, labels: Mapping[str, str]
+) -> DriverPlan:
+    """Plan a driver pod called ``name``. The same arguments always give the same objects.
+
+    :param submission_id: 32 hexadecimal digits, from which Spark's application id and the dependents' names derive.
+    :param labels: for the pod, its dependents and its executors.
+    :raises ManifestError: for a setting that is invalid, too large, or can't be honoured.
+    """
+    if not re.fullmatch(r"[0-9a-f]{32}", submission_id):
+        raise ManifestError(f"A submission id is 32 lower-case hexadecimal digits, not {submission_id!r}.")
+    draft = _start(job, name=name, namespace=namespace, app_id=f"spark-{submission_id}")
+    dependent_labels = {**labels, APP_ID_LABEL: draft.app_id}
+
+    templates.hide_secret_env(draft, draft.pod, role="driver")
+    templates.add_executor_template(draft, job.executor_pod_template, namespace=namespace)
+    application = add_application(draft, job)
+    add_metadata(draft, labels)
+    scheduling.add_image(draft)
+    scheduling.add_resources(draft)
+    scheduling.add_placement(draft)
+    add_environment(draft, job, is_python=application.language == "python")
+    add_volumes(draft, submission_id=submission_id)
+    service = add_service(draft, namespace=namespace, labels=dependent_labels)
+    add_command(draft, job, application)
+
+    _check_size(draft.pod)
+    stores = [
+        store.manifest({"namespace": namespace, "labels": dict(dependent_labels)})
+        for store in (draft.config_map, draft.secret)
+    ]
+    return DriverPlan(draft.pod, (*filter(None, stores), service))
+
+
+def _start(job: SparkJob, *, name: str, namespace: str, app_id: str) -> Draft:
+    conf = merged_conf(job)
+    refuse_unsupported(conf, namespace=namespace)
+    conf.setdefault("spark.master", "k8s://https://kubernetes.default.svc")
+    conf |= {
+        "spark.app.id": app_id,
+        "spark.submit.deployMode": "client",
+        "spark.kubernetes.namespace": namespace,
+        # The driver makes this pod the owner of its executors.
+        "spark.kubernetes.driver.pod.name": name,
+        # With this the driver behaves as in cluster mode: it uses its service account, and fetches its files.
+        "spark.kubernetes.submitInDriver": "true",
+    }
+    return Draft(
+        app_id=app_id,
+        conf=conf,
+        pod=templates.initial_pod(job.driver_pod_template, conf, name=name, namespace=namespace),
+        config_map=Store("ConfigMap", f"{app_id}-conf"),
+        secret=Store("Secret", f"{app_id}-secret"),
+        secrecy=Secrecy(conf),
+    )
+
+
+def _check_size(pod: Json) -> None:
+    # etcd takes 1.5 MiB by default. The rest is room for the pod's status and managed fields.
+    if (size := len(json.dumps(pod, ensure_ascii=False).encode(errors="replace"))) > MAX_BYTES:
+        raise ManifestError(
+            f"The driver pod would take {size:,} bytes, and the limit is {MAX_BYTES:,}. "
+            "Shorten application_args, env_vars or driver_pod_template."
+        )

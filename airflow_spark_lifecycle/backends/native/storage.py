@@ -1,0 +1,96 @@
+"""The ConfigMap and the Secret of one submission, and what belongs in which."""
+
+import base64
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from airflow_spark_lifecycle.backends.native.conf import DRIVER_ENV, Conf
+from airflow_spark_lifecycle.errors import ManifestError
+
+Json = dict[str, Any]
+
+MAX_BYTES = 1024 * 1024
+"""What Kubernetes allows the values of one ConfigMap or Secret to add up to."""
+
+# Spark's default spark.redaction.regex, and a password in a URL.
+_LOOKS_SECRET = re.compile(r"secret|password|token|access[._]?key|://[^/@:\s]*:[^/@\s]*@", re.IGNORECASE)
+
+
+@dataclass
+class Store:
+    """The values of a ConfigMap or a Secret, gathered while the pod is planned."""
+
+    kind: Literal["ConfigMap", "Secret"]
+    name: str
+    _values: dict[str, str | bytes] = field(default_factory=dict, repr=False)
+    _sizes: dict[str, int] = field(default_factory=dict, repr=False)
+
+    def put(self, key: str, value: str | bytes, *, setting: str) -> None:
+        self._values[key] = value
+        self._sizes[setting] = len(_encoded(value))
+
+    def env_source(self, key: str, value: str, *, setting: str) -> Json:
+        self.put(key, value, setting=setting)
+        return {"secretKeyRef": {"name": self.name, "key": key}}
+
+    def volume_source(self, paths: Mapping[str, str]) -> Json:
+        """A volume that shows the given keys, and no others, under the given file names."""
+        items = [{"key": key, "path": path, "mode": 0o644} for key, path in paths.items()]
+        if self.kind == "Secret":
+            return {"secret": {"secretName": self.name, "items": items}}
+        return {"configMap": {"name": self.name, "items": items}}
+
+    def manifest(self, metadata: Json) -> Json | None:
+        if not self._values:
+            return None
+        self._check_size()
+        manifest: Json = {
+            "apiVersion": "v1",
+            "kind": self.kind,
+            "metadata": {**metadata, "name": self.name},
+            "immutable": True,
+        }
+        for key, value in sorted(self._values.items()):
+            if self.kind == "ConfigMap" and isinstance(value, str):
+                manifest.setdefault("data", {})[key] = value
+            else:
+                section = "data" if self.kind == "Secret" else "binaryData"
+                manifest.setdefault(section, {})[key] = base64.b64encode(_encoded(value)).decode()
+        return manifest
+
+    def _check_size(self) -> None:
+        if (total := sum(self._sizes.values())) > MAX_BYTES:
+            largest = sorted(self._sizes.items(), key=lambda item: -item[1])[:3]
+            raise ManifestError(
+                f"The run's {self.kind} would hold {total:,} bytes, and Kubernetes allows {MAX_BYTES:,}. "
+                f"The largest parts: {', '.join(f'{setting} ({size:,})' for setting, size in largest)}. "
+                "Put large files in the image or in object storage."
+            )
+
+
+class Secrecy:
+    """Tells which values Spark would redact: by the default pattern, or by the job's own."""
+
+    def __init__(self, conf: Conf) -> None:
+        self._patterns = [_LOOKS_SECRET]
+        if own := conf.get("spark.redaction.regex"):
+            try:
+                self._patterns.append(re.compile(own))
+            except re.error:  # Java's syntax goes beyond Python's. Hiding too much does no harm.
+                self._patterns.append(re.compile(""))
+
+    def covers(self, *texts: str) -> bool:
+        return any(pattern.search(text) for pattern in self._patterns for text in texts)
+
+    def covers_property(self, key: str, value: str) -> bool:
+        # Settings such as pullSecrets and secretKeyRef only name a Secret.
+        shapes_a_pod = key.startswith("spark.kubernetes.") and not (
+            key.startswith(DRIVER_ENV) or key.endswith(".oauthToken")
+        )
+        return not shapes_a_pod and self.covers(key, value)
+
+
+def _encoded(value: str | bytes) -> bytes:
+    return value.encode() if isinstance(value, str) else value

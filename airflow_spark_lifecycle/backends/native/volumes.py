@@ -1,0 +1,104 @@
+"""The volumes that Spark's properties ask for on the driver."""
+
+import uuid
+
+from airflow_spark_lifecycle.backends.native.conf import Conf, flag, quantity, split, with_prefix
+from airflow_spark_lifecycle.backends.native.draft import Draft
+from airflow_spark_lifecycle.backends.native.storage import Json
+from airflow_spark_lifecycle.errors import ManifestError
+
+_VOLUMES = "spark.kubernetes.driver.volumes."
+_SECRETS = "spark.kubernetes.driver.secrets."
+_LOCAL_DIR = "spark-local-dir-"
+_MOUNT_OPTIONS = ("mount.path", "mount.readOnly", "mount.subPath", "mount.subPathExpr")
+# Type: the options that it needs, and those that it may have. Each is a field of the same name in Kubernetes.
+_TYPES = {
+    "emptyDir": ((), ("medium", "sizeLimit")),
+    "hostPath": (("path",), ("type",)),
+    "nfs": (("path", "server"), ()),
+    "persistentVolumeClaim": (("claimName",), ()),
+}
+
+
+def add_volumes(draft: Draft, *, submission_id: str) -> None:
+    for name, path in with_prefix(draft.conf, _SECRETS).items():
+        draft.mount(f"{name}-volume", {"secret": {"secretName": name}}, path, setting=_SECRETS + name)
+    for volume in dict.fromkeys(".".join(key.split(".")[:2]) for key in with_prefix(draft.conf, _VOLUMES)):
+        _add_volume(draft, volume)
+    _add_hadoop_conf(draft)
+    _add_kerberos(draft)
+    _add_local_dirs(draft, default=f"/var/data/spark-{uuid.UUID(submission_id)}")
+
+
+def _add_volume(draft: Draft, volume: str) -> None:
+    kind, _, name = volume.partition(".")
+    setting = _VOLUMES + volume
+    _check_options(draft.conf, setting, kind)
+    source: Json = with_prefix(draft.conf, f"{setting}.options.")
+    if "sizeLimit" in source:
+        source["sizeLimit"] = quantity(draft.conf, f"{setting}.options.sizeLimit")
+        if source["sizeLimit"].isdigit() and int(source["sizeLimit"]) < 1024:
+            raise ManifestError(f"{setting}.options.sizeLimit is under 1 KiB. It needs a unit, such as Gi.")
+    mount: Json = with_prefix(draft.conf, f"{setting}.mount.")
+    if "readOnly" in mount:
+        mount["readOnly"] = flag(draft.conf, f"{setting}.mount.readOnly")
+        if kind == "persistentVolumeClaim":
+            source["readOnly"] = mount["readOnly"]
+    path = mount.pop("path")
+    draft.mount(name, {kind: source}, path, setting=setting, **mount)
+
+
+def _check_options(conf: Conf, setting: str, kind: str) -> None:
+    if kind not in _TYPES:
+        raise ManifestError(f"{setting}: the type must be one of {', '.join(_TYPES)}. Use driver_pod_template.")
+    given = with_prefix(conf, f"{setting}.")
+    if "OnDemand" in given.get("options.claimName", "") or "options.storageClass" in given:
+        raise ManifestError(
+            f"{setting} can't be honoured: no claim is created on demand for the driver. "
+            "Name an existing claim, or put an 'ephemeral' volume in driver_pod_template."
+        )
+    required, optional = ([f"options.{option}" for option in options] for options in _TYPES[kind])
+    if unknown := sorted(given.keys() - {*_MOUNT_OPTIONS, *required, *optional}):
+        raise ManifestError(f"{setting}.{unknown[0]} can't be honoured: a driver's {kind} volume has no such option.")
+    if missing := [option for option in ("mount.path", *required) if not given.get(option)]:
+        raise ManifestError(f"{setting}.{missing[0]} is required.")
+    if "mount.subPath" in given and "mount.subPathExpr" in given:
+        raise ManifestError(f"{setting} takes mount.subPath or mount.subPathExpr, not both.")
+
+
+def _add_hadoop_conf(draft: Draft) -> None:
+    setting = "spark.kubernetes.hadoop.configMapName"
+    if name := draft.conf.get(setting):
+        draft.mount("hadoop-properties", {"configMap": {"name": name}}, "/opt/hadoop/conf", setting=setting)
+        draft.add_env("HADOOP_CONF_DIR", "/opt/hadoop/conf")
+        draft.conf["spark.kubernetes.executor.hadoopConfigMapName"] = name
+
+
+def _add_kerberos(draft: Draft) -> None:
+    setting = "spark.kubernetes.kerberos.krb5.configMapName"
+    if name := draft.conf.get(setting):
+        draft.mount("krb5-file", {"configMap": {"name": name}}, "/etc/krb5.conf", setting=setting, subPath="krb5.conf")
+    _both_or_neither(draft.conf, "spark.kerberos.principal", "spark.kerberos.keytab")
+    secret, item = "spark.kubernetes.kerberos.tokenSecret.name", "spark.kubernetes.kerberos.tokenSecret.itemKey"
+    if _both_or_neither(draft.conf, secret, item):
+        folder = "/mnt/secrets/hadoop-credentials"
+        draft.mount("hadoop-secret", {"secret": {"secretName": draft.conf[secret]}}, folder, setting=secret)
+        draft.add_env("HADOOP_TOKEN_FILE_LOCATION", f"{folder}/{draft.conf[item]}")
+
+
+def _both_or_neither(conf: Conf, first: str, second: str) -> bool:
+    if (first in conf) != (second in conf):
+        raise ManifestError(f"{first} and {second} go together. Give both or neither.")
+    return first in conf
+
+
+def _add_local_dirs(draft: Draft, *, default: str) -> None:
+    mounts = draft.container.get("volumeMounts", [])
+    paths = [mount.get("mountPath", "") for mount in mounts if mount.get("name", "").startswith(_LOCAL_DIR)]
+    if not paths:
+        paths = split(draft.conf.get("spark.local.dir", "")) or [default]
+        in_memory = flag(draft.conf, "spark.kubernetes.local.dirs.tmpfs")
+        for number, path in enumerate(paths, start=1):
+            source = {"emptyDir": {"medium": "Memory"} if in_memory else {}}
+            draft.mount(f"{_LOCAL_DIR}{number}", source, path, setting="spark.local.dir")
+    draft.add_env("SPARK_LOCAL_DIRS", ",".join(paths))
