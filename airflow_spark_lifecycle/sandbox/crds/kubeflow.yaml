@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: sparkapplications.sparkoperator.k8s.io
+  annotations:
+    api-approved.kubernetes.io: unapproved, a stand-in  # Every group under k8s.io needs this.
 spec:
   group: sparkoperator.k8s.io
   scope: Namespaced
