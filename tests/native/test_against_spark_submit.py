@@ -1,0 +1,288 @@
+"""Our objects beside those of the real spark-submit, as one real API server stores them."""
+
+import dataclasses
+import json
+import os
+import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pyspark
+import pytest
+import yaml
+
+from airflow_spark_lifecycle.backends.native import properties
+from airflow_spark_lifecycle.sandbox import tools
+from tests.native.planning import create, job, mounted, plan
+from tests.support.sandbox import control_plane, new_namespace
+
+pytestmark = pytest.mark.slow
+
+K = "spark.kubernetes."
+JAR = {"application": "local:///app/job.jar", "java_class": "com.example.Job"}
+FLAGS = {
+    "java_class": "--class",
+    "exclude_packages": "--exclude-packages",
+    **{
+        name: f"--{name.replace('_', '-')}"
+        for name in (
+            *("name", "py_files", "files", "jars", "archives", "repositories", "driver_class_path", "driver_memory"),
+            *("executor_memory", "executor_cores", "num_executors", "proxy_user", "principal", "keytab"),
+        )
+    },
+}
+
+
+def under(prefix, settings):
+    return {prefix + key: value for key, value in settings.items()}
+
+
+JOBS = {
+    "python": job(
+        py_files="local:///app/a.py,local:///app/b.zip",
+        files="local:///app/data.csv",
+        archives="local:///app/env.tgz#env",
+        conf={"spark.pyspark.python": "/env/python", "spark.pyspark.driver.python": "/env/driver-python"},
+    ),
+    "jvm": job(
+        **JAR,
+        name=" Nightly_ETL (v2) ",
+        application_args=["--day", "a b", ""],
+        jars="local:///app/lib.jar",
+        exclude_packages="a:b",
+        repositories="file:///repository",
+        driver_class_path="/extra/*",
+        driver_memory="8g",
+        executor_memory="2g",
+        executor_cores=2,
+        num_executors=3,
+        proxy_user="alice",
+    ),
+    "r-and-overhead-factor": job(
+        application="local:///app/job.R", driver_memory="3000m", conf={K + "memoryOverheadFactor": "0.33"}
+    ),
+    "cores-and-devices": job(
+        driver_memory="2G",
+        conf={
+            **under("spark.driver.", {"cores": "3", "memoryOverheadFactor": "0.1", "minMemoryOverhead": "500m"}),
+            **under("spark.driver.resource.gpu.", {"amount": "2", "vendor": "nvidia.com", "discoveryScript": "/gpus"}),
+            K + "driver.limit.cores": "4",
+        },
+    ),
+    "placement": job(
+        **JAR,
+        service_account="spark",
+        conf={
+            "spark.driver.memoryOverhead": "1g",
+            **under(K, {"node.selector.pool": "any", "node.selector.disk": "ssd", "scheduler.name": "shared"}),
+            **under(K + "driver.", {"node.selector.pool": "drivers", "scheduler.name": "own", "request.cores": "0.5"}),
+            **under(K + "container.image.", {"pullPolicy": "Always", "pullSecrets": "first, second"}),
+            K + "driver.container.image": "driver:1",
+        },
+    ),
+    "metadata-and-service": job(
+        conf={
+            **under(
+                K + "driver.", {"label.team": "data", "label.id": "{{APP_ID}}", "annotation.a.io/b": "{{APP_ID}}!"}
+            ),
+            **under(
+                K + "driver.service.", {"label.tier": "x", "annotation.c": "d", "ipFamilyPolicy": "PreferDualStack"}
+            ),
+            **under("spark.", {"driver.port": "7001", "driver.blockManager.port": "7002", "ui.port": "7003"}),
+            K + "executor.label.n": "{{EXECUTOR_ID}}",
+        }
+    ),
+    "environment-and-secrets": job(
+        env_vars={"MODE": "fast", "DB_PASSWORD": "hunter2"},
+        conf={
+            **under(K + "driver.", {"secrets.tls": "/etc/tls", "secretKeyRef.API": "api:key"}),
+            "spark.executorEnv.MODE": "slow",
+            "spark.hadoop.fs.s3a.secret.key": "hunter3",
+        },
+    ),
+    "volumes": job(
+        conf=under(
+            K + "driver.volumes.",
+            {
+                **under("hostPath.host.", {"mount.path": "/h", "options.path": "/srv", "options.type": "Directory"}),
+                **under("emptyDir.tmp.", {"mount.path": "/t", "options.medium": "Memory", "options.sizeLimit": "1Gi"}),
+                **under("nfs.share.", {"mount.path": "/n", "options.path": "/x", "options.server": "nfs.invalid"}),
+                **under("persistentVolumeClaim.data.", {"mount.path": "/d", "options.claimName": "data"}),
+                **under("persistentVolumeClaim.data.mount.", {"readOnly": "true", "subPath": "in"}),
+                **under("emptyDir.spark-local-dir-a.mount.", {"path": "/scratch", "subPathExpr": "$(SPARK_USER)"}),
+            },
+        )
+    ),
+    "local-dirs": job(conf={"spark.local.dir": "/scratch", K + "local.dirs.tmpfs": "true"}),
+    "hadoop-and-kerberos": job(
+        principal="etl@EXAMPLE.INVALID",
+        keytab="local:///etc/keys/etl.keytab",
+        conf={
+            K + "hadoop.configMapName": "hadoop",
+            **under(
+                K + "kerberos.", {"krb5.configMapName": "krb", "tokenSecret.name": "t", "tokenSecret.itemKey": "k"}
+            ),
+        },
+    ),
+    "templates": job(
+        conf={K + "driver.podTemplateContainerName": "main", K + "driver.label.team": "conf"},
+        driver_pod_template={
+            "metadata": {"name": "other", "labels": {"team": "template", "a": "b"}, "finalizers": ["example.com/mine"]},
+            "spec": {
+                "schedulingGates": [{"name": "example.com/queue"}],
+                "tolerations": [{"key": "spot", "operator": "Exists"}],
+                "serviceAccountName": "spark",
+                "initContainers": [{"name": "init", "image": "init:1"}],
+                "containers": [
+                    {"name": "proxy", "image": "proxy:1"},
+                    {
+                        "name": "main",
+                        "image": "replaced:1",
+                        "env": [{"name": "FROM_TEMPLATE", "value": "$(HOME)"}],
+                        "resources": {"limits": {"cpu": "2", "memory": "1Mi", "ephemeral-storage": "1Gi"}},
+                    },
+                ],
+            },
+        },
+        executor_pod_template={"spec": {"containers": [{"name": "executor"}], "priorityClassName": "low"}},
+    ),
+    "awkward-text": job(
+        application_args=["$(HOME)", "日本語", "a\nb\\"],
+        conf={"spark.padded": " x ", "spark.odd key:": "é\n\\ #=🙂"},
+        properties="spark.from.file   one \\\n  two\nspark.padded=loses\n",
+    ),
+}
+
+
+def listed_differences():
+    section = (Path(__file__).parents[2] / "docs" / "native.md").read_text().partition("## Differences from")[2]
+    return re.findall(r"^\| `([^`]+)` \|", section, re.MULTILINE)
+
+
+def is_within(path, listed):
+    return path == listed or path.startswith(f"{listed}/")
+
+
+@pytest.fixture(scope="module")
+def differences(tmp_path_factory):
+    with control_plane() as sandbox, ThreadPoolExecutor(2) as pool:
+        folders = [tmp_path_factory.mktemp(name) for name in JOBS]
+        return dict(zip(JOBS, pool.map(compare, [sandbox] * len(JOBS), JOBS.values(), folders), strict=True))
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("name", JOBS)
+def test_every_difference_is_in_the_docs(differences, name):
+    listed = listed_differences()
+    assert {path: pair for path, pair in differences[name].items() if not any(is_within(path, x) for x in listed)} == {}
+
+
+@pytest.mark.timeout(900)
+def test_every_difference_in_the_docs_is_real(differences):
+    seen = [path for found in differences.values() for path in found]
+    assert [listed for listed in listed_differences() if not any(is_within(path, listed) for path in seen)] == []
+
+
+def compare(sandbox, spark_job, folder):
+    """Map each path at which the two differ to (ours, Spark's)."""
+    their_namespace, our_namespace = new_namespace(sandbox), new_namespace(sandbox)
+    spark_submit(sandbox, spark_job, their_namespace, folder)
+    create(sandbox.admin, plan(spark_job, namespace=our_namespace))
+    ours, theirs = (dict(flatten(snapshot(sandbox.admin, each))) for each in (our_namespace, their_namespace))
+    pairs = {path: (ours.get(path), theirs.get(path)) for path in ours.keys() | theirs.keys()}
+    return {path: pair for path, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def spark_submit(sandbox, spark_job, namespace, folder):
+    arguments = dataclasses.asdict(spark_job)
+    conf = {
+        **under(K, {"namespace": namespace, "driver.pod.name": "run", "container.image": spark_job.image}),
+        K + "submission.waitAppCompletion": "false",
+        **(spark_job.conf or {}),
+        **under(K + "driverEnv.", spark_job.env_vars or {}),
+    }
+    if spark_job.service_account:
+        conf[K + "authenticate.driver.serviceAccountName"] = spark_job.service_account
+    for role in ("driver", "executor"):
+        if template := arguments[f"{role}_pod_template"]:
+            (folder / role).write_text(yaml.safe_dump({"apiVersion": "v1", "kind": "Pod", **template}))
+            conf[f"{K}{role}.podTemplateFile"] = folder / role
+    (folder / "spark.properties").write_text(spark_job.properties or "")
+    home = Path(pyspark.__file__).parent
+    command = [
+        *(home / "bin" / "spark-submit", "--master", f"k8s://{sandbox.admin.cluster['server']}"),
+        *("--deploy-mode", "cluster", "--properties-file", folder / "spark.properties"),
+        *(word for name, flag in FLAGS.items() if arguments[name] for word in (flag, str(arguments[name]))),
+        *(word for key, value in conf.items() for word in ("--conf", f"{key}={value}")),
+        *(spark_job.application, *(spark_job.application_args or ())),
+    ]
+    environment = {
+        "PATH": os.environ["PATH"],
+        "HOME": str(folder),
+        "LC_ALL": "C.UTF-8",
+        "KUBECONFIG": str(sandbox.kubeconfig),
+        "JAVA_HOME": str(tools.java_home()),
+        "SPARK_HOME": str(home),
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",  # A quicker start.
+    }
+    done = subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+
+
+def snapshot(admin, namespace):
+    """What a submission left, without the names that differ from one to the next."""
+    base = f"/api/v1/namespaces/{namespace}"
+    pod, [service] = admin.get(f"{base}/pods/run"), admin.get(f"{base}/services")["items"]
+    stores = [
+        {**item, "kind": kind}
+        for kind in ("ConfigMap", "Secret")
+        for item in admin.get(f"{base}/{kind.lower()}s")["items"]
+    ]
+    conf = properties.load(mounted(pod, stores, "/opt/spark/conf/spark.properties").decode())
+    conf.pop(K + "submission.waitAppCompletion", None)  # This test's own setting.
+    conf = {key: value for key, value in conf.items() if value}  # To Spark, an empty list and none are the same.
+    found = {"pod": pod_view(pod), "service": {"metadata": metadata_view(service), "spec": service["spec"]}}
+    found["properties"] = conf
+    if template := conf.get(K + "executor.podTemplateFile"):
+        found["executor-template"] = yaml.safe_load(mounted(pod, stores, template))
+
+    text = json.dumps(found).replace(service["metadata"]["name"], "SERVICE").replace(namespace, "NAMESPACE")
+    for store in stores:
+        if store["metadata"]["name"] != "kube-root-ca.crt":
+            text = text.replace(store["metadata"]["name"], store["kind"])
+    text = text.replace(conf["spark.app.id"], "APP_ID")
+    return json.loads(re.sub(r"(kube-api-access|/var/data/spark)-[-0-9a-z]+", r"\1", text))
+
+
+def pod_view(pod):
+    containers = pod["spec"]["containers"]
+    [driver] = [container for container in containers if "driver" in container.get("args", ())]
+    words = iter(driver["args"])
+    args = {"words": [], "conf": [], "dollars": "".join(driver["args"]).count("$")}
+    for word in words:
+        if word == "--conf":
+            args["conf"].append(next(words))
+        else:
+            args["words"].append(word.replace("$$", "$"))
+    return {
+        "metadata": metadata_view(pod),
+        "spec": {**pod["spec"], "containers": [container for container in containers if container is not driver]},
+        "driver": {**driver, "args": args},
+        "driver-container-position": containers.index(driver),
+    }
+
+
+def metadata_view(stored):
+    return {key: stored["metadata"].get(key, {}) for key in ("name", "labels", "annotations", "finalizers")}
+
+
+def flatten(value, path=()):
+    if isinstance(value, list) and value and all(isinstance(item, dict) and "name" in item for item in value):
+        value = {item["name"]: item for item in value}
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from flatten(item, (*path, key))
+    else:
+        yield "/".join(path), value

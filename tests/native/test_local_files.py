@@ -1,0 +1,70 @@
+import pytest
+
+from airflow_spark_lifecycle.backends.native.local_files import ship_local_files
+from airflow_spark_lifecycle.backends.native.storage import MAX_BYTES
+from airflow_spark_lifecycle.errors import ManifestError
+from tests.native.planning import driver_conf, job, plan
+
+TEMPLATE_FILE = "spark.kubernetes.driver.podTemplateFile"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    base = tmp_path / "dags [v2]"
+    (base / "lib").mkdir(parents=True)
+    for name in ("job.py", "a.py", "lib/a.py", "lib/b.py", "my env.tgz"):
+        (base / name).write_text(name)
+    (base / "big").write_bytes(b"x" * (MAX_BYTES + 1))
+    (base / "pod.yaml").write_text("---\nspec:\n  priorityClassName: low\n")
+    (base / "broken.yaml").write_text("a: b\npassword: hunter2: [")
+    return base
+
+
+def test_paths_globs_and_file_uris_are_shipped(folder):
+    given = job(
+        application="job.py",
+        py_files="lib/*.py,s3a://bucket/c.py",
+        files=["given.txt"],
+        shipped_files={"given.txt": b"given"},
+        conf={"spark.archives": f"{(folder / 'my env.tgz').as_uri()}#env"},
+    )
+    shipped = ship_local_files(given, base=folder)
+    assert shipped.shipped_files == {
+        "job.py": b"job.py",
+        "a.py": b"lib/a.py",
+        "b.py": b"lib/b.py",
+        "my env.tgz": b"my env.tgz",
+        "given.txt": b"given",
+    }
+    conf = driver_conf(plan(shipped))
+    assert (
+        conf["spark.submit.pyFiles"]
+        == "file:///opt/spark/shipped/a.py,file:///opt/spark/shipped/b.py,s3a://bucket/c.py"
+    )
+    assert conf["spark.archives"] == "file:///opt/spark/shipped/my%20env.tgz#env"
+    assert ship_local_files(shipped, base=folder) == shipped
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_properties_file_and_the_template_that_it_names_are_read(folder, encoding):
+    (folder / "conf").write_bytes(f"spark.city Zürich\r\n{TEMPLATE_FILE}=pod.yaml\r\n".encode(encoding))
+    planned = plan(ship_local_files(job(), properties_file="conf", base=folder))
+    assert driver_conf(planned)["spark.city"] == "Zürich"
+    assert planned.pod["spec"]["priorityClassName"] == "low"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"application": "missing.py"}, "application: .*missing.py.* is not a file on the worker"),
+        ({"application": "lib/*.py"}, "more than one file"),
+        ({"files": "lib"}, "files .*is not a file"),
+        ({"jars": "big"}, "jars .*1,048,576 bytes"),
+        ({"py_files": "a.py,lib/a.py"}, "two different files are called 'a.py'"),
+        ({"conf": {TEMPLATE_FILE: "broken.yaml"}}, r"not valid YAML, at line 2\.$"),
+        ({"conf": {TEMPLATE_FILE: "pod.yaml"}, "driver_pod_template": {}}, "not both"),
+    ],
+)
+def test_a_file_that_cannot_be_shipped_is_named(folder, arguments, message):
+    with pytest.raises(ManifestError, match=message):
+        ship_local_files(job(**arguments), base=folder)
