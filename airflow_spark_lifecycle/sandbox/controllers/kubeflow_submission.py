@@ -50,7 +50,8 @@ def driver_name(application: Object) -> str:
 
 
 def owner(application: Object, *, controller: bool) -> Object:
-    return {**Ref.to(APPLICATIONS, application).as_owner(), "controller": controller, "blockOwnerDeletion": True}
+    # A driver's account may not block the application's deletion, so the executors that it creates don't.
+    return {**Ref.to(APPLICATIONS, application).as_owner(), "controller": controller, "blockOwnerDeletion": controller}
 
 
 def plan(application: Object, submission_id: str) -> spark_submit.Plan:
