@@ -1,1 +1,43 @@
+"""Run Spark on Kubernetes from Airflow: the true result, one run, nothing left behind."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from airflow_spark_lifecycle.errors import ManifestError
+    from airflow_spark_lifecycle.exceptions import SparkInfrastructureError, SparkJobError, SparkTaskError
+    from airflow_spark_lifecycle.hooks.spark_application import SparkApplicationHook
+    from airflow_spark_lifecycle.operators.spark_application import SparkApplicationOperator
+    from airflow_spark_lifecycle.sensors.spark_application import SparkApplicationSensor
+    from airflow_spark_lifecycle.triggers.spark_application import SparkApplicationTrigger
+
+# Imported on first use: Airflow loads this package to discover providers, before it is ready to be imported itself.
+_MODULES = {
+    "ManifestError": "errors",
+    "SparkApplicationHook": "hooks.spark_application",
+    "SparkApplicationOperator": "operators.spark_application",
+    "SparkApplicationSensor": "sensors.spark_application",
+    "SparkApplicationTrigger": "triggers.spark_application",
+    "SparkInfrastructureError": "exceptions",
+    "SparkJobError": "exceptions",
+    "SparkTaskError": "exceptions",
+}
+
+__all__ = [
+    "ManifestError",
+    "SparkApplicationHook",
+    "SparkApplicationOperator",
+    "SparkApplicationSensor",
+    "SparkApplicationTrigger",
+    "SparkInfrastructureError",
+    "SparkJobError",
+    "SparkTaskError",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -6,7 +6,11 @@ class ManifestError(ValueError):
 
 
 class SubmissionError(RuntimeError):
-    """The job can't be submitted as the cluster stands."""
+    """The job can't be submitted as the cluster stands. `cause` is as in an outcome."""
+
+    def __init__(self, message: str, cause: str = "submission_failed") -> None:
+        super().__init__(message)
+        self.cause = cause
 
 
 class Superseded(RuntimeError):

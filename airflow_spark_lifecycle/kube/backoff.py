@@ -14,10 +14,13 @@ class Backoff:
         self._longest = longest
         self._next = _FIRST_SECONDS
 
-    async def pause(self, at_least: float = 0) -> None:
+    def next_seconds(self) -> float:
         seconds = self._next * random.uniform(1, 2)
         self._next = min(self._next * 2, self._longest)
-        await asyncio.sleep(max(seconds, at_least))
+        return seconds
+
+    async def pause(self, at_least: float = 0) -> None:
+        await asyncio.sleep(max(self.next_seconds(), at_least))
 
     def reset(self) -> None:
         self._next = _FIRST_SECONDS

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from asgiref.sync import sync_to_async
 from kubernetes.client.rest import should_bypass_proxies
 
 from airflow_spark_lifecycle.kube.errors import Unauthorized
@@ -28,6 +30,16 @@ class Access:
     headers: dict[str, str] = field(repr=False)
 
 
+@contextmanager
+def loading_credentials() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # A parser's message can quote the kubeconfig.
+        detail = "the kubeconfig is not valid YAML" if type(error).__module__.startswith("yaml") else error
+        raise Unauthorized(f"Could not load the Kubernetes credentials: {detail}") from None
+
+
 class Credentials:
     def __init__(self, load: ConfigurationLoader) -> None:
         self._load = load
@@ -41,7 +53,8 @@ class Credentials:
         loop = asyncio.get_running_loop()
         async with self._lock:
             if self._access is None or loop.time() >= self._check_at:
-                self._access = await asyncio.to_thread(self._resolve)
+                # Not a bare thread: a loader may have to call back into this loop, as a triggerer's connection does.
+                self._access = await sync_to_async(self._resolve, thread_sensitive=False)()
                 self._check_at = loop.time() + _TOKEN_CHECK_SECONDS
             return self._access
 
@@ -51,15 +64,12 @@ class Credentials:
             self._access = self._configuration = self._tls = None
 
     def _resolve(self) -> Access:
-        try:
-            configuration = self._configuration = self._configuration or self._load()
+        configuration, self._configuration = self._configuration, None
+        with loading_credentials():
+            configuration = configuration or self._load()
             headers = {auth["key"]: auth["value"].strip() for auth in configuration.auth_settings().values()}
             tls = self._tls_context(configuration)
-        except Exception as error:
-            self._configuration = None
-            # A parser's message can quote the kubeconfig.
-            detail = "the kubeconfig is not valid YAML" if type(error).__module__.startswith("yaml") else error
-            raise Unauthorized(f"Could not load the Kubernetes credentials: {detail}") from None
+        self._configuration = configuration
         host = configuration.host.rstrip("/")
         proxy = configuration.proxy
         if proxy and should_bypass_proxies(host, no_proxy=configuration.no_proxy or ""):

@@ -1,0 +1,130 @@
+"""The Kubeflow Spark operator: `sparkoperator.k8s.io`."""
+
+from __future__ import annotations
+
+import re
+
+from airflow_spark_lifecycle.backends.manifest import add_env, hold_from_creation, section
+from airflow_spark_lifecycle.backends.protocol import Stamp
+from airflow_spark_lifecycle.kube.resources import Object, Resource, Selection, dig, labels_of
+from airflow_spark_lifecycle.model import diagnosis, marks
+from airflow_spark_lifecycle.model.application import Progress, Stage, changed_at
+from airflow_spark_lifecycle.model.outcome import Cause, Ending, State
+from airflow_spark_lifecycle.model.redaction import mask, secrets_in
+from airflow_spark_lifecycle.model.stored import parse_time
+
+_NAME_LABEL = "sparkoperator.k8s.io/app-name"
+_SUBMISSION_ID_LABEL = "sparkoperator.k8s.io/submission-id"
+_DEFAULT_RETRY_INTERVAL = 5
+
+_STAGES = {
+    "SUBMITTED": Stage.STARTING,
+    "RUNNING": Stage.RUNNING,
+    "UNKNOWN": Stage.RUNNING,
+    "SUCCEEDING": Stage.ENDED,
+    "FAILING": Stage.ENDED,
+    "SUBMISSION_FAILED": Stage.ENDED,
+    "PENDING_RERUN": Stage.ENDED,
+    "INVALIDATING": Stage.ENDED,
+    "SUSPENDING": Stage.ENDED,
+    "SUSPENDED": Stage.ENDED,
+    "RESUMING": Stage.ENDED,
+    "COMPLETED": Stage.FINAL,
+    "FAILED": Stage.FINAL,
+}
+# The controller runs spark-submit inside a conflict retry in these states.
+_SUBMITTING = ("", "SUBMISSION_FAILED", "PENDING_RERUN", "RESUMING")
+
+
+class Kubeflow:
+    resource = Resource("sparkoperator.k8s.io/v1beta2", "sparkapplications", "SparkApplication")
+    submit_job = None
+    holds_application = True
+    driver_needs_owner = False
+
+    def drivers_of(self, name: str) -> Selection:
+        return Selection({_NAME_LABEL: name, **marks.DRIVER_LABELS})
+
+    def application_of(self, pod: Object) -> str | None:
+        return labels_of(pod).get(_NAME_LABEL)
+
+    def attempt_of(self, pod: Object) -> str | None:
+        return labels_of(pod).get(_SUBMISSION_ID_LABEL)
+
+    def prepare(self, manifest: Object, stamp: Stamp) -> frozenset[str]:
+        for role in ("driver", "executor"):
+            section(manifest, "spec", role, "labels").update(stamp.labels)
+            add_env(manifest["spec"][role], {"SPARK_APPLICATION_NAME": stamp.name})
+        spec = manifest["spec"]
+        has_template = bool(spec["driver"].get("template"))
+        if not stamp.hold or not (has_template or _can_add_template(spec)):
+            return frozenset()
+        hold_from_creation(section(manifest, "spec", "driver", "template"))
+        return frozenset() if has_template else frozenset({"spec.driver.template"})
+
+    def restarts(self, manifest: Object) -> bool:
+        return dig(manifest, "spec", "restartPolicy", "type") in ("OnFailure", "Always")
+
+    def progress(self, application: Object) -> Progress:
+        spec, status = application.get("spec") or {}, application.get("status") or {}
+        state = dig(status, "applicationState", "state") or ""
+        stage = _STAGES.get(state, Stage.STARTING)
+        suspended = stage is not Stage.FINAL and (bool(spec.get("suspend")) or state in ("SUSPENDING", "SUSPENDED"))
+        policy = spec.get("restartPolicy") or {}
+        error = dig(status, "applicationState", "errorMessage") or ""
+        # Masked before it is shortened, or half a secret could be left.
+        message = error and diagnosis.essence(mask(error, secrets_in(spec)))
+        return Progress(
+            state=state,
+            stage=stage,
+            attempt_id=status.get("submissionID") or None,
+            attempts=status.get("executionAttempts") or 0,
+            will_retry=stage is not Stage.FINAL and (suspended or _will_retry(state, policy, status)),
+            never_ends=policy.get("type") == "Always",
+            backoff_seconds=_backoff_seconds(state, policy, status),
+            suspended=suspended,
+            submitting=state in _SUBMITTING,
+            result=_result(application, state, message) if stage is Stage.FINAL else None,
+            message=message,
+            spark_application_id=status.get("sparkApplicationId") or None,
+            ui_address=dig(status, "driverInfo", "webUIIngressAddress") or None,
+        )
+
+
+def _can_add_template(spec: Object) -> bool:
+    """Ours would override a template file, and the webhook refuses one unless it can see Spark 3 or later."""
+    has_template_file = dig(spec, "sparkConf", "spark.kubernetes.driver.podTemplateFile") is not None
+    version = re.fullmatch(r"v?([1-9]\d*)(\.\d+(\.\d+([-+][-+.\w]+)?)?)?", str(spec.get("sparkVersion")))
+    return not has_template_file and version is not None and int(version[1]) >= 3
+
+
+def _will_retry(state: str, policy: Object, status: Object) -> bool:
+    if policy.get("type") == "Always":
+        return True
+    if state == "SUCCEEDING":
+        return False
+    if state == "SUBMISSION_FAILED":
+        limit, used = policy.get("onSubmissionFailureRetries"), status.get("submissionAttempts")
+    elif state in ("SUBMITTED", "RUNNING", "UNKNOWN", "FAILING"):
+        limit, used = policy.get("onFailureRetries"), status.get("executionAttempts")
+    else:
+        return True
+    return policy.get("type") == "OnFailure" and isinstance(limit, int) and (used or 0) <= limit
+
+
+def _backoff_seconds(state: str, policy: Object, status: Object) -> float:
+    key = {"FAILING": "onFailureRetryInterval", "SUBMISSION_FAILED": "onSubmissionFailureRetryInterval"}.get(state)
+    interval = (policy.get(key) or _DEFAULT_RETRY_INTERVAL) if key else 0
+    return float(interval * (status.get("submissionAttempts") or 1))
+
+
+def _result(application: Object, state: str, message: str) -> Ending:
+    at = parse_time(dig(application, "status", "terminationTime")) or changed_at(application)
+    if state == "COMPLETED":
+        return Ending(State.SUCCEEDED, Cause.COMPLETED, "The driver is gone; the application says COMPLETED.", at)
+    if "driver pod not found" in message.lower():
+        return Ending(State.LOST, Cause.DRIVER_NOT_FOUND, f"The application says FAILED: {message}", at)
+    error = dig(application, "status", "applicationState", "errorMessage") or ""
+    if "spark-submit" in error or not dig(application, "status", "executionAttempts"):
+        return Ending(State.FAILED, diagnosis.refusal_cause(error), f"The submission failed: {message}", at)
+    return Ending(State.FAILED, Cause.APPLICATION_FAILED, f"The application says FAILED: {message}", at)

@@ -1,0 +1,1 @@
+"""Spark with no Spark operator: we create the driver pod ourselves."""

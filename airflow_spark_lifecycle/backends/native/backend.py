@@ -1,0 +1,29 @@
+"""The driver pod is its own application, whether we created it or spark-submit did."""
+
+from __future__ import annotations
+
+from airflow_spark_lifecycle.kube.resources import PODS, Object, Selection, labels_of
+from airflow_spark_lifecycle.model import marks
+from airflow_spark_lifecycle.model.application import Progress, Stage
+from airflow_spark_lifecycle.model.driver import read_driver
+
+
+class Native:
+    resource = PODS
+    submit_job = None
+    holds_application = True
+    driver_needs_owner = False
+
+    def drivers_of(self, name: str) -> Selection:
+        return Selection.named(name)
+
+    def application_of(self, pod: Object) -> str | None:
+        return str(pod["metadata"]["name"])
+
+    def attempt_of(self, pod: Object) -> str | None:
+        return None
+
+    def progress(self, application: Object) -> Progress:
+        driver = read_driver(application)
+        stage = Stage.FINAL if driver.ended else Stage.RUNNING if driver.running else Stage.STARTING
+        return Progress(driver.phase, stage, spark_application_id=labels_of(application).get(marks.APP_ID_LABEL))

@@ -1,0 +1,59 @@
+"""Everything that differs between the versions of Airflow that we support."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+from airflow.providers.common.compat.version_compat import AIRFLOW_V_3_0_PLUS
+from airflow.triggers.base import BaseTrigger
+
+from airflow_spark_lifecycle.model.kills import CLEARED
+
+TRIGGERS_HAVE_ON_KILL = hasattr(BaseTrigger, "on_kill")
+"""From 3.3. Before it, a cancelled trigger only gets `cleanup`."""
+
+KILLS_BEFORE_RESUMING = not AIRFLOW_V_3_0_PLUS
+"""Airflow 2 calls `on_kill` and nothing else when a deferred task comes back with no time left."""
+
+TRIGGER_FAILED = "__fail__"
+"""The method that Airflow resumes with when a trigger crashed or timed out."""
+
+
+class StateStore(Protocol):
+    def get(self, key: str) -> Any: ...
+
+    def set(self, key: str, value: Any) -> None: ...
+
+
+def state_store(context: Any) -> StateStore | None:
+    """From 3.3. Unlike XCom, it survives a retry."""
+    store: StateStore | None = context.get("task_state_store")
+    return store
+
+
+def map_index_of(task_instance: Any) -> int:
+    return -1 if task_instance.map_index is None else int(task_instance.map_index)
+
+
+def is_termination(error: BaseException) -> bool:
+    """Airflow 2 raises this from its SIGTERM handler. Airflow 3's only calls `on_kill`."""
+    return isinstance(error, SystemExit) or type(error).__name__ == "AirflowTaskTerminated"
+
+
+def read_task_state(dag_id: str, run_id: str, task_id: str, map_index: int) -> str | None:
+    """What Airflow says of the task instance now, or None if it has no such task. Blocks."""
+    if AIRFLOW_V_3_0_PLUS:
+        from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
+
+        runs = RuntimeTaskInstance.get_task_states(dag_id, map_index=map_index, task_ids=[task_id], run_ids=[run_id])
+        key = task_id if map_index < 0 else f"{task_id}_{map_index}"
+        states = [state for name, state in (runs.get(run_id) or {}).items() if name == key]
+    else:
+        from airflow.models.taskinstance import TaskInstance
+        from airflow.utils.session import create_session
+
+        with create_session() as session:
+            query = session.query(TaskInstance.state)
+            rows = query.filter_by(dag_id=dag_id, run_id=run_id, task_id=task_id, map_index=map_index).all()
+        states = [row.state for row in rows]
+    return str(states[0] or CLEARED) if states else None

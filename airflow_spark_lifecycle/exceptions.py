@@ -1,0 +1,23 @@
+"""How a task fails. The type says whose failure it was."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from airflow.providers.common.compat.sdk import AirflowException
+
+
+class SparkTaskError(AirflowException):
+    """`outcome` is what went to XCom."""
+
+    def __init__(self, message: str, outcome: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.outcome = outcome or {}
+
+
+class SparkJobError(SparkTaskError):
+    """The job ran and failed by itself. Running it again unchanged is likely to fail again."""
+
+
+class SparkInfrastructureError(SparkTaskError):
+    """The job could not start, was stopped, or was lost."""

@@ -1,0 +1,108 @@
+"""Runs async work for a worker.
+
+The event loop gets a thread of its own, because Airflow raises timeouts and kills from signal handlers, and an
+exception that lands in the middle of a loop's own code leaves it unusable for the clean-up.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+from airflow_spark_lifecycle.hooks.connection import ClusterAddress
+from airflow_spark_lifecycle.kube.client import Client
+from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.kube.credentials import loading_credentials
+from airflow_spark_lifecycle.kube.transport import HttpTransport
+from airflow_spark_lifecycle.model.identity import digest
+
+_T = TypeVar("_T")
+
+_CANCEL_SECONDS = 3
+
+
+class Interrupted(Exception):
+    """The worker was told to end."""
+
+
+class BlockingCall(Generic[_T]):
+    def __init__(self, work: Callable[[], Awaitable[_T]]) -> None:
+        self._work = work
+        self._done = threading.Event()
+        self._cancel: Callable[[], object] | None = None
+        self._is_cancelled = False
+        self._result: list[_T] = []
+        self._error: BaseException | None = None
+
+    def run(self, *, to_the_end: bool = False) -> _T:
+        """`to_the_end`: what a signal handler raises meanwhile waits until the work is done."""
+        threading.Thread(target=contextvars.copy_context().run, args=(asyncio.run, self._main()), daemon=True).start()
+        try:
+            self._done.wait()
+        except BaseException:
+            if not to_the_end:
+                self.cancel()
+            self._done.wait(None if to_the_end else _CANCEL_SECONDS)
+            raise
+        if self._error is not None:
+            raise self._error
+        return self._result[0]
+
+    def cancel(self) -> None:
+        """Safe in a signal handler, and in any thread."""
+        was_cancelled, self._is_cancelled = self._is_cancelled, True
+        if self._cancel is not None and not was_cancelled:
+            with suppress(RuntimeError):  # The loop has closed.
+                self._cancel()
+
+    async def _main(self) -> None:
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        try:
+            if task is not None:
+                self._cancel = lambda: loop.call_soon_threadsafe(task.cancel)
+            if self._is_cancelled:
+                raise asyncio.CancelledError
+            self._result.append(await self._work())
+        except asyncio.CancelledError:
+            self._error = Interrupted("The worker was told to end.")
+        except BaseException as error:
+            self._error = error
+        finally:
+            self._done.set()
+
+
+class BlockingCluster:
+    def __init__(self, address: ClusterAddress) -> None:
+        self.address = address
+        self._configuration: Any = None
+
+    def connect(self) -> Any:
+        """Load the credentials, once."""
+        if self._configuration is None:
+            with loading_credentials():
+                self._configuration = self.address.load_configuration()
+        return self._configuration
+
+    @property
+    def server_key(self) -> str:
+        return digest(self.connect().host)
+
+    def call(self, work: Callable[[Cluster], Awaitable[_T]]) -> BlockingCall[_T]:
+        loaded = [self.connect()]
+
+        def load_configuration() -> Any:
+            # Asked a second time only when the server has refused the first.
+            return loaded.pop() if loaded else self.address.load_configuration()
+
+        async def connected() -> _T:
+            client = Client(HttpTransport(load_configuration))
+            try:
+                return await work(Cluster(client))
+            finally:
+                await client.close()
+
+        return BlockingCall(connected)

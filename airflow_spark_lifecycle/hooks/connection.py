@@ -1,0 +1,42 @@
+"""Names a cluster without holding its credentials, so that a trigger can be told of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from airflow.providers.cncf.kubernetes.hooks.kubernetes import KubernetesHook
+from kubernetes.client import Configuration
+from kubernetes.config import load_incluster_config
+
+DEFAULT_CONN_ID = "kubernetes_default"
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterAddress:
+    kubernetes_conn_id: str | None = DEFAULT_CONN_ID
+    in_cluster: bool | None = None
+    config_file: str | None = None
+    cluster_context: str | None = None
+
+    def namespace(self) -> str:
+        return self._hook().get_namespace() or "default"
+
+    def _hook(self, configuration: Any = None) -> KubernetesHook:
+        return KubernetesHook(
+            conn_id=self.kubernetes_conn_id,
+            client_configuration=configuration,
+            in_cluster=self.in_cluster,
+            config_file=self.config_file,
+            cluster_context=self.cluster_context,
+        )
+
+    def load_configuration(self) -> Any:
+        """Into a configuration of its own: the client's global default would let two connections mix."""
+        configuration = Configuration()
+        hook = self._hook(configuration)
+        hook.get_conn()
+        if not configuration.api_key and hook.is_in_cluster:
+            # Told to be in the cluster, the hook loads the credentials into the global default only.
+            load_incluster_config(client_configuration=configuration)
+        return configuration

@@ -1,0 +1,110 @@
+"""The blocking face of the lifecycle."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from airflow.providers.common.compat.sdk import BaseHook
+
+from airflow_spark_lifecycle.backends.registry import DEFAULT_API_VERSION, backend_for
+from airflow_spark_lifecycle.hooks.blocking import BlockingCluster
+from airflow_spark_lifecycle.hooks.connection import DEFAULT_CONN_ID, ClusterAddress
+from airflow_spark_lifecycle.hooks.pods import as_object
+from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.kube.resources import PODS
+from airflow_spark_lifecycle.lifecycle import reads
+from airflow_spark_lifecycle.lifecycle.finalize import finalize
+from airflow_spark_lifecycle.lifecycle.journal import Journal
+from airflow_spark_lifecycle.lifecycle.log_relay import LogOptions, read_rest_of_log
+from airflow_spark_lifecycle.lifecycle.monitor import Monitor
+from airflow_spark_lifecycle.model import names
+from airflow_spark_lifecycle.model.assignment import Assignment, Role, Target
+from airflow_spark_lifecycle.model.driver import read_driver
+from airflow_spark_lifecycle.model.selection import driver_key, select_driver
+from airflow_spark_lifecycle.model.situation import belongs
+
+_Pod = TypeVar("_Pod")
+
+
+class SparkApplicationHook(BaseHook):
+    """Reads, waits for and deletes Spark applications through a `kubernetes` connection.
+
+    :param kubernetes_conn_id: the connection. A missing `kubernetes_default` means in-cluster, then `~/.kube/config`.
+    :param in_cluster: use the pod's service account, whatever the connection says.
+    :param config_file: use this kubeconfig.
+    :param cluster_context: use this context of the kubeconfig.
+    """
+
+    def __init__(
+        self,
+        kubernetes_conn_id: str | None = DEFAULT_CONN_ID,
+        *,
+        in_cluster: bool | None = None,
+        config_file: str | None = None,
+        cluster_context: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._cluster = BlockingCluster(ClusterAddress(kubernetes_conn_id, in_cluster, config_file, cluster_context))
+
+    @staticmethod
+    def select_driver_pod(pods: Iterable[_Pod]) -> _Pod | None:
+        """The greatest by (not terminating, succeeded, running, creation time, name), of `V1Pod`s or dicts."""
+        return max(pods, key=lambda pod: driver_key(read_driver(as_object(pod))), default=None)
+
+    def get_namespace(self) -> str:
+        """The connection's, or `default`."""
+        return self._cluster.address.namespace()
+
+    def get_application(
+        self, name: str, namespace: str | None = None, api_version: str = DEFAULT_API_VERSION
+    ) -> dict[str, Any] | None:
+        target, resource = self._target(name, namespace, api_version), backend_for(api_version).resource
+        return self._cluster.call(lambda cluster: cluster.client.get(resource, target.namespace, name)).run()
+
+    def get_driver_pod(
+        self, name: str, namespace: str | None = None, api_version: str = DEFAULT_API_VERSION
+    ) -> dict[str, Any] | None:
+        """The driver of this very application and of its current attempt, if it has one."""
+        target, backend = self._target(name, namespace, api_version), backend_for(api_version)
+
+        async def find(cluster: Cluster) -> dict[str, Any] | None:
+            application = await reads.get_application(cluster.client, target)
+            pods = await cluster.client.list(PODS, target.namespace, backend.drivers_of(name))
+            drivers = (reads.as_driver(backend, pod) for pod in pods)
+            own = (
+                each for each in drivers if belongs(each, application.target if application else target, application)
+            )
+            chosen = select_driver(own, application.progress.attempt_id if application else None)
+            return next((pod for pod in pods if chosen and pod["metadata"]["uid"] == chosen.uid), None)
+
+        return self._cluster.call(find).run()
+
+    def wait_for_application(
+        self, name: str, namespace: str | None = None, api_version: str = DEFAULT_API_VERSION, *, get_logs: bool = False
+    ) -> dict[str, Any]:
+        """The outcome, as it would go to XCom. Records and releases a driver that we hold, and deletes nothing."""
+        assignment, journal = Assignment(self._target(name, namespace, api_version), Role.KEEPER), Journal(self.log)
+
+        async def wait(cluster: Cluster) -> dict[str, Any]:
+            report = await Monitor(cluster, assignment, journal, LogOptions(get_logs)).wait()
+            report = await read_rest_of_log(cluster.client, report, journal)
+            return report.clues.refine(report.outcome).to_xcom()
+
+        return self._cluster.call(wait).run()
+
+    def delete_application(
+        self, name: str, namespace: str | None = None, api_version: str = DEFAULT_API_VERSION
+    ) -> bool:
+        """Stop it and remove it, with its pods and our finalizers. Returns whether it is all gone or going."""
+        target = self._target(name, namespace, api_version)
+
+        async def delete(cluster: Cluster) -> bool:
+            application = await reads.get_application(cluster.client, target)
+            return application is None or await finalize(cluster.client, application.target, Journal(self.log))
+
+        return self._cluster.call(delete).run(to_the_end=True)
+
+    def _target(self, name: str, namespace: str | None, api_version: str) -> Target:
+        namespace = names.check_namespace(namespace or self.get_namespace())
+        return Target(api_version, namespace, names.check_application_name(name))

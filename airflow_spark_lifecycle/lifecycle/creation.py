@@ -1,0 +1,89 @@
+"""The create calls, and what their refusals mean."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from airflow_spark_lifecycle.backends.protocol import Submission
+from airflow_spark_lifecycle.errors import ManifestError, SubmissionError
+from airflow_spark_lifecycle.kube import finalizers
+from airflow_spark_lifecycle.kube.client import Client
+from airflow_spark_lifecycle.kube.errors import Conflict, Forbidden, Invalid, NotFound
+from airflow_spark_lifecycle.kube.resources import SECRETS, Object, Ref, Resource
+from airflow_spark_lifecycle.lifecycle.journal import Journal
+from airflow_spark_lifecycle.model import diagnosis, marks
+from airflow_spark_lifecycle.model.redaction import redact, secrets_in
+
+# Airflow kills a task five seconds after asking it to end.
+_IN_FLIGHT_SECONDS = 2
+
+
+async def create_application(
+    client: Client, resource: Resource, submission: Submission, journal: Journal, *, lenient: bool
+) -> Object:
+    """A field that the server would drop is an error, unless it is ours or `lenient` is set."""
+    with _refusals(resource, submission.body):
+        try:
+            return await _create(client, resource, submission.body, "Strict")
+        except Invalid as error:
+            unknown = set(re.findall(r'unknown field "([^"]+)"', str(error)))
+            if not unknown:
+                raise
+        if misspelt := ", ".join(sorted(unknown - submission.optional_fields)):
+            problem = f"The cluster would drop these fields of the {resource.kind}, which it doesn't know: {misspelt}."
+            if not lenient:
+                raise ManifestError(f"{problem} Correct them, or set allow_unknown_fields=True.")
+            journal.warn(problem)
+        return await _create(client, resource, submission.body, "Ignore")
+
+
+async def launch(client: Client, ref: Ref, pod: Object, submission: Submission) -> None:
+    """Create what a gated pod needs, already owned by it, and then let it be scheduled. Safe to repeat."""
+    for resource, body in submission.dependents:
+        owned = {**body, "metadata": {**body["metadata"], "ownerReferences": [ref.as_owner()]}}
+        with _refusals(resource, body):
+            await _create_once(client, resource, ref.namespace, owned)
+    await finalizers.remove_gate(client, pod, ref, marks.LAUNCH_GATE)
+
+
+async def _create_once(client: Client, resource: Resource, namespace: str | None, body: Object) -> None:
+    while True:
+        try:
+            await client.create(resource, namespace, body)
+            return
+        except Conflict as error:
+            # The name is unique to this submission, so it is our own. Any other conflict is over a quota's count.
+            if "already exists" in str(error):
+                return
+
+
+async def _create(client: Client, resource: Resource, body: Object, validation: str) -> Object:
+    query = {"fieldValidation": validation}
+    creating = asyncio.create_task(client.create(resource, body["metadata"]["namespace"], body, query))
+    try:
+        return await asyncio.shield(creating)
+    except asyncio.CancelledError:
+        # Let it land, so that the clean-up which follows can find it.
+        with suppress(Exception):
+            await asyncio.wait_for(creating, _IN_FLIGHT_SECONDS)
+        raise
+
+
+@contextmanager
+def _refusals(resource: Resource, body: Object) -> Iterator[None]:
+    try:
+        yield
+    except (Invalid, Forbidden, NotFound) as error:
+        message = redact(str(error), (*secrets_in(body), *_secret_values(resource, body)))
+        raise SubmissionError(f"The {resource.kind} was refused: {message}", diagnosis.refusal_cause(message)) from None
+
+
+def _secret_values(resource: Resource, body: Object) -> list[str]:
+    if resource != SECRETS:
+        return []
+    encoded = [value for value in (body.get("data") or {}).values() if value]
+    return [*encoded, *(base64.b64decode(value).decode(errors="replace") for value in encoded)]

@@ -1,0 +1,214 @@
+"""Removes an application and all that belongs to it, or leaves what is finished and asked for."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Coroutine, Sequence
+
+from airflow_spark_lifecycle.backends.registry import backend_for
+from airflow_spark_lifecycle.errors import Superseded
+from airflow_spark_lifecycle.kube import clock, finalizers, patches
+from airflow_spark_lifecycle.kube.backoff import Backoff
+from airflow_spark_lifecycle.kube.client import Client
+from airflow_spark_lifecycle.kube.errors import Conflict, KubeError, NotFound, Unavailable
+from airflow_spark_lifecycle.kube.resources import Object, labels_of
+from airflow_spark_lifecycle.lifecycle import reads
+from airflow_spark_lifecycle.lifecycle.halt import check_owner
+from airflow_spark_lifecycle.lifecycle.journal import Journal
+from airflow_spark_lifecycle.model import marks
+from airflow_spark_lifecycle.model.application import Application
+from airflow_spark_lifecycle.model.assignment import Target
+from airflow_spark_lifecycle.model.attempts import given_up_at
+from airflow_spark_lifecycle.model.driver import FINAL_PHASES, Driver, read_driver
+from airflow_spark_lifecycle.model.identity import Owner
+from airflow_spark_lifecycle.model.stored import format_time
+
+_DEADLINE_SECONDS = 300
+_STEP_SECONDS = 40
+# A driver or a submit pod can create pods until it is gone. Others only have to be on their way out.
+_PARENT_SECONDS = 90
+_OTHER_POD_SECONDS = 3
+# About three times what spark-submit usually takes to create a driver.
+_LATE_DRIVER_SECONDS = 15
+
+
+async def finalize(
+    client: Client,
+    target: Target,
+    journal: Journal,
+    *,
+    keep: bool = False,
+    owner: Owner | None = None,
+    force: bool = False,
+) -> bool:
+    """Returns whether it all worked. Never raises for the cluster's sake: the task's own result comes first.
+
+    With `owner`, a later try's application is left alone. `force` also removes a pod whose node doesn't answer.
+    """
+    finalizing = _Finalizing(client, target, journal, keep, owner, force)
+    try:
+        async with asyncio.timeout(_DEADLINE_SECONDS):
+            await finalizing.run()
+    except Superseded as error:
+        journal.note(str(error))
+        return False
+    except (KubeError, TimeoutError) as error:
+        finalizing.problems.append(str(error) or "it took too long")
+    for problem in finalizing.problems:
+        journal.warn(f"Clean-up of {target} is not complete ({problem}). `spark-lifecycle sweep` finishes it.")
+    return not finalizing.problems
+
+
+async def let_go(client: Client, target: Target, journal: Journal) -> None:
+    """Release the drivers of someone else's application, and touch nothing else."""
+    try:
+        async with asyncio.timeout(_DEADLINE_SECONDS):
+            backend = backend_for(target.api_version)
+            for pod in await reads.list_pods(client, target, await reads.get_application(client, target)):
+                if (driver := reads.as_driver(backend, pod)).held:
+                    await finalizers.remove_finalizer(client, driver.ref, marks.DRIVER_FINALIZER, driver.finalizers)
+    except (KubeError, TimeoutError) as error:
+        journal.warn(f"Could not release the driver of {target} ({error}). `spark-lifecycle sweep` does it.")
+
+
+class _Finalizing:
+    def __init__(
+        self, client: Client, target: Target, journal: Journal, keep: bool, owner: Owner | None, force: bool
+    ) -> None:
+        self._client, self._target, self._journal = client, target, journal
+        self._keep, self._owner, self._force = keep, owner, force
+        self._backend = backend_for(target.api_version)
+        self._loop = asyncio.get_running_loop()
+        self._application: Application | None = None
+        self._application_is_done = False
+        self._written_at = self._loop.time()
+        self._late_driver_until = 0.0
+        self._look_again = False
+        self._refused: set[str] = set()
+        self._written: set[str] = set()
+        self.problems: list[str] = []
+
+    async def run(self) -> None:
+        """In rounds, until one finds nothing to do: any write may have crossed with a pod's birth."""
+        backoff = Backoff(longest=1)
+        while True:
+            self._look_again = False
+            pods = await self._round()
+            if not self._look_again and not self._is_worth_waiting(pods):
+                break
+            await backoff.pause()
+        if stuck := [pod["metadata"]["name"] for pod in pods if self._is_live_parent(pod)]:
+            self.problems.append(f"{', '.join(stuck)} has not gone")
+
+    async def _round(self) -> Sequence[Object]:
+        application = None if self._application_is_done else await reads.get_application(self._client, self._target)
+        check_owner(application, self._owner)
+        self._application = application or self._application
+        pods = await reads.list_pods(self._client, self._target, self._application)
+        drivers = [reads.as_driver(self._backend, pod) for pod in pods if _is_driver(pod)]
+        if application is None and not self._application_is_done:
+            self._application_is_done, self._keep = True, False
+        if application is not None and not await self._stop_application(application, drivers):
+            return pods
+        may_rerun = application is not None and application.ref.uid in self._refused and application.progress.will_retry
+        for pod in pods:
+            await self._remove_pod(reads.as_driver(self._backend, pod), may_release=not may_rerun)
+        # Last, so that a crash before it leaves the record for the retry.
+        if application is not None and not self._application_is_done and not self._any_still_held(drivers):
+            await self._release_application(application)
+        return pods
+
+    async def _stop_application(self, application: Application, drivers: Sequence[Driver]) -> bool:
+        """False if it has to be read again first."""
+        if self._keep and (application.deleting or not application.is_final or not all(each.ended for each in drivers)):
+            self._keep = False
+            if not application.deleting:
+                self._journal.warn(f"Not keeping {application.ref}: it is running, or might start again.")
+        if self._keep:
+            return True
+        if not application.deleting:
+            version = application.resource_version if self._owner else None
+            deletion = self._client.delete(application.ref, resource_version=version)
+            if not await self._write(application.ref.uid, deletion) and application.ref.uid not in self._refused:
+                return False
+        if (job := await reads.get_submit_job(self._client, self._target)) and application.ref.uid in job.owner_uids:
+            await self._write(job.ref.uid, self._client.delete(job.ref))
+        progress = application.progress
+        if progress.submitting and not any(each.attempt_id == progress.attempt_id for each in drivers):
+            # While the application exists, our deletion is an edit that makes its operator submit again.
+            await self._release_application(application)
+            self._late_driver_until = self._loop.time() + _LATE_DRIVER_SECONDS
+        return True
+
+    async def _remove_pod(self, pod: Driver, *, may_release: bool) -> None:
+        is_kept = self._keep and pod.phase in FINAL_PHASES
+        if not is_kept and not pod.deleting:
+            if self._keep:
+                self._journal.warn(f"Not keeping pod {pod.name}: a container of it is still running.")
+            if not await self._write(pod.uid, self._client.delete(pod.ref)) and pod.uid not in self._refused:
+                return
+        elif self._force and _is_abandoned(pod) and f"force {pod.uid}" not in self._refused:
+            self._journal.warn(f"Force-deleting pod {pod.name}: its node doesn't answer.")
+            await self._write(f"force {pod.uid}", self._client.delete(pod.ref, grace_seconds=0))
+            self._refused.add(f"force {pod.uid}")
+        if pod.held and may_release:
+            release = finalizers.remove_finalizer(self._client, pod.ref, marks.DRIVER_FINALIZER, pod.finalizers)
+            await self._write(f"release {pod.uid}", release)
+
+    def _any_still_held(self, drivers: Sequence[Driver]) -> bool:
+        return any(driver.held and f"release {driver.uid}" not in self._written for driver in drivers)
+
+    async def _release_application(self, application: Application) -> None:
+        if application.ref.uid in self._refused:
+            return
+        operations = patches.remove_entry("/metadata/finalizers", application.finalizers, marks.APPLICATION_FINALIZER)
+        if self._keep and application.submission is not None and application.finalized_at is None:
+            mark = {marks.FINALIZED_ANNOTATION: format_time(clock.now()) or ""}
+            operations += patches.set_annotations(mark, has_annotations=application.has_annotations)
+            if self._owner is not None:
+                operations = patches.require_version(application.resource_version) + operations
+        key = f"release application {application.ref.uid}"
+        if not operations or await self._write(key, self._client.patch(application.ref, operations)):
+            self._application_is_done = True
+            self._journal.note(f"{'Kept' if self._keep else 'Deleted'} {application.ref}.")
+
+    async def _write(self, key: str, write: Coroutine[object, object, object]) -> bool:
+        """A write that may yet work is left for the next round. One that is refused is noted, and not tried again."""
+        if key in self._refused:
+            write.close()
+            return False
+        self._look_again = True
+        try:
+            async with asyncio.timeout(_STEP_SECONDS):
+                await write
+        except NotFound:
+            pass
+        except (Conflict, Unavailable, TimeoutError):
+            return False
+        except KubeError as error:
+            self._refused.add(key)
+            self.problems.append(str(error))
+            return False
+        self._written.add(key)
+        self._written_at = self._loop.time()
+        return True
+
+    def _is_worth_waiting(self, pods: Sequence[Object]) -> bool:
+        now = self._loop.time()
+        if now < self._late_driver_until:
+            return True
+        leaving = [pod for pod in pods if pod["metadata"].get("deletionTimestamp")]
+        has_parent = any(self._is_live_parent(pod) and not _is_abandoned(read_driver(pod)) for pod in leaving)
+        return now < self._written_at + (_PARENT_SECONDS if has_parent else _OTHER_POD_SECONDS if leaving else 0)
+
+    def _is_live_parent(self, pod: Object) -> bool:
+        return labels_of(pod).get(marks.ROLE_LABEL) != "executor" and not read_driver(pod).ended
+
+
+def _is_driver(pod: Object) -> bool:
+    return labels_of(pod).get(marks.ROLE_LABEL) == "driver"
+
+
+def _is_abandoned(pod: Driver) -> bool:
+    limit = given_up_at(pod)
+    return pod.deleting and pod.phase not in FINAL_PHASES and limit is not None and clock.now() >= limit

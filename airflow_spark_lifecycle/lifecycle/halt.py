@@ -1,0 +1,44 @@
+"""Stops a job and leaves its record, for whoever finalizes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from airflow_spark_lifecycle.errors import Superseded
+from airflow_spark_lifecycle.kube.client import Client
+from airflow_spark_lifecycle.kube.errors import Conflict, NotFound
+from airflow_spark_lifecycle.kube.resources import PODS, Ref, dig, is_deleting
+from airflow_spark_lifecycle.lifecycle.reads import get_application, list_pods
+from airflow_spark_lifecycle.lifecycle.writes import write_record
+from airflow_spark_lifecycle.model.application import Application
+from airflow_spark_lifecycle.model.assignment import Target
+from airflow_spark_lifecycle.model.driver import FINAL_PHASES
+from airflow_spark_lifecycle.model.identity import Owner
+from airflow_spark_lifecycle.model.outcome import Ending
+
+
+def check_owner(application: Application | None, owner: Owner | None) -> None:
+    if application is not None and application.is_lost_to(owner):
+        raise Superseded(f"A later try has taken over {application.ref}, so this one leaves it alone.")
+
+
+async def halt(client: Client, target: Target, reason: Ending, owner: Owner | None) -> None:
+    """The application goes first, or its operator would replace the driver."""
+    while True:
+        application = await get_application(client, target)
+        check_owner(application, owner)
+        try:
+            if application is not None and not application.deleting:
+                await _delete(client, application, reason)
+            break
+        except (Conflict, NotFound):
+            continue
+    for pod in await list_pods(client, target, application):
+        if not is_deleting(pod) and dig(pod, "status", "phase") not in FINAL_PHASES:
+            await client.delete(Ref.to(PODS, pod))
+
+
+async def _delete(client: Client, application: Application, reason: Ending) -> None:
+    if application.held and application.record.stop is None and not application.progress.submitting:
+        application = await write_record(client, application, replace(application.record, stop=reason))
+    await client.delete(application.ref, resource_version=application.resource_version)

@@ -1,0 +1,201 @@
+"""Waits for an application: records each attempt, releases each driver, and reports the outcome."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import replace
+
+from airflow_spark_lifecycle.backends.registry import backend_for
+from airflow_spark_lifecycle.kube import clock, finalizers
+from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.kube.errors import Conflict, Forbidden, KubeError, NotFound, Unavailable
+from airflow_spark_lifecycle.lifecycle import needs, reads, writes
+from airflow_spark_lifecycle.lifecycle.halt import check_owner, halt
+from airflow_spark_lifecycle.lifecycle.journal import Journal
+from airflow_spark_lifecycle.lifecycle.log_relay import NO_LOGS, LogOptions, LogRelay
+from airflow_spark_lifecycle.lifecycle.narrator import Narrator
+from airflow_spark_lifecycle.lifecycle.postmortem import show_evidence
+from airflow_spark_lifecycle.lifecycle.report import Report
+from airflow_spark_lifecycle.lifecycle.view import View
+from airflow_spark_lifecycle.model import chores, marks
+from airflow_spark_lifecycle.model.assignment import Assignment, Role
+from airflow_spark_lifecycle.model.driver import Driver, read_event
+from airflow_spark_lifecycle.model.outcome import Outcome
+from airflow_spark_lifecycle.model.situation import Events, Situation, Snapshot, Witness
+from airflow_spark_lifecycle.model.stored import Time, after
+from airflow_spark_lifecycle.model.verdict import NeedsEvents, Over, Waiting, earliest, judge, out_of_time
+
+# A write that keeps failing, as when an admission webhook is down, must not hide the outcome.
+_WRITE_SECONDS = 60
+_WRITE_PAUSE_SECONDS = 15
+# How long past the deadline to wait for an API server that doesn't answer.
+_DEADLINE_GRACE_SECONDS = 30
+
+
+class Monitor:
+    def __init__(self, cluster: Cluster, assignment: Assignment, journal: Journal, logs: LogOptions = NO_LOGS) -> None:
+        self._cluster, self._client = cluster, cluster.client
+        self._assignment, self._journal, self._log_options = assignment, journal, logs
+        self._backend = backend_for(assignment.target.api_version)
+        self._witness = Witness(assignment.target)
+        self._narrator = Narrator(journal)
+        self._logs = LogRelay(cluster.client, logs, journal)
+        self._done: set[chores.Chore] = set()
+        self._writes_paused_until: Time | None = None
+        self._situation: Situation | None = None
+
+    async def look(self) -> Waiting | Over:
+        """Read once, and do what is due. Stops nothing, and shows no log."""
+        return await self._settle(await self._read())
+
+    async def wait(self) -> Report:
+        """Until it is over. An owner also stops whatever still runs of a job that has failed."""
+        left = clock.seconds_until(self._assignment.deadline)
+        try:
+            try:
+                async with asyncio.timeout(None if left is None else left + _DEADLINE_GRACE_SECONDS):
+                    outcome = await self._watch()
+            except TimeoutError:
+                outcome = self._outcome_without_cluster()
+            else:
+                await self._after_failure(outcome)
+            return await self._logs.finish(Report(self._witness.target, outcome))
+        finally:
+            self._logs.close()
+
+    async def _watch(self) -> Outcome:
+        role = self._assignment.role
+        # A keeper that places no finalizer may well find none to remove.
+        only_reads = role is Role.KEEPER and not self._assignment.terms.hold
+        wanted = needs.to_wait(self._backend, Role.OBSERVER if only_reads else role, logs=False)
+        view = View(self._cluster, self._witness)
+        until: Time | None = None
+        with view.watching():
+            while True:
+                try:
+                    if self._situation is None:
+                        await needs.require(self._cluster, self._assignment.target.namespace, wanted)
+                    verdict = await self._settle(await view.next(until))
+                except Unavailable as error:
+                    self._journal.warn(f"Still waiting, although the API server isn't answering: {error}")
+                    until = clock.now()
+                    continue
+                if isinstance(verdict, Over) and _has_settled(verdict):
+                    return verdict.outcome
+                until = self._wake_at(verdict)
+
+    def _wake_at(self, verdict: Waiting | Over) -> Time | None:
+        chore_at = chores.next_chore_at(self._situation) if self._situation else None
+        verdict_at = verdict.settles_at if isinstance(verdict, Over) else verdict.until
+        return earliest(verdict_at, chore_at, self._writes_paused_until)
+
+    async def _settle(self, snapshot: Snapshot) -> Waiting | Over:
+        """Read and write until nothing is left to do but wait or report."""
+        while True:
+            situation = self._situation = self._witness.situation(snapshot, clock.now())
+            check_owner(situation.application, self._assignment.owner)
+            self._logs.keep_up(situation)
+            self._narrator.tell(situation)
+            verdict = judge(situation, self._assignment)
+            if isinstance(verdict, NeedsEvents):
+                await self._read_events(verdict.driver)
+            elif (chore := self._next_chore(situation)) is not None:
+                snapshot = await self._attempt(chore, situation, snapshot)
+            elif isinstance(verdict, Over) and not snapshot.direct and _needs_confirming(verdict):
+                snapshot = await self._read()
+            else:
+                return verdict
+
+    def _next_chore(self, situation: Situation) -> chores.Chore | None:
+        if self._writes_paused_until is not None and situation.now < self._writes_paused_until:
+            return None
+        self._writes_paused_until = None
+        due = chores.chores(situation, self._assignment, driver_needs_owner=self._backend.driver_needs_owner)
+        return next((chore for chore in due if chore not in self._done), None)
+
+    async def _attempt(self, chore: chores.Chore, situation: Situation, snapshot: Snapshot) -> Snapshot:
+        if isinstance(chore, chores.Reread):
+            return await self._read()
+        try:
+            async with asyncio.timeout(_WRITE_SECONDS):
+                snapshot = await self._do(chore, situation, snapshot)
+        except (Conflict, NotFound):
+            return await self._read()
+        except (KubeError, TimeoutError) as error:
+            self._journal.warn(
+                f"A write for {situation.target} failed and will be repeated: {str(error) or 'timed out'}"
+            )
+            self._writes_paused_until = after(clock.now(), _WRITE_PAUSE_SECONDS)
+            return replace(snapshot, direct=False)
+        if not isinstance(chore, chores.WriteRecord):
+            self._done.add(chore)
+        return snapshot
+
+    async def _do(self, chore: chores.Chore, situation: Situation, snapshot: Snapshot) -> Snapshot:
+        client, application, owner = self._client, situation.application, self._assignment.owner
+        match chore:
+            case chores.WriteRecord(record, any_version) if application:
+                written = await writes.write_record(client, application, record, any_version=any_version)
+                return replace(snapshot, application=written)
+            case chores.Claim() if application and owner:
+                return replace(snapshot, application=await writes.claim(client, application, owner))
+            case chores.PreventRerun() if application:
+                self._journal.warn(
+                    f"Deleting {application.ref}: it has succeeded, yet its operator would run it again."
+                )
+                await client.delete(application.ref)
+                return await self._read()
+            case chores.Hold(driver=driver):
+                await finalizers.add_finalizer(client, driver.ref, marks.DRIVER_FINALIZER)
+            case chores.GiveOwner(driver=driver) if application:
+                await finalizers.add_owner(client, driver.ref, application.ref)
+            case chores.Dismiss(driver=driver):
+                self._journal.warn(f"{situation.target} has two live drivers. Stopping {driver.name}.")
+                await client.delete(driver.ref)
+            case chores.Release(driver=driver):
+                await self._logs.before_release(driver)
+                await finalizers.remove_finalizer(client, driver.ref, marks.DRIVER_FINALIZER, driver.finalizers)
+        return snapshot
+
+    async def _read(self) -> Snapshot:
+        return await reads.get_snapshot(self._client, self._witness.target)
+
+    async def _read_events(self, driver: Driver) -> None:
+        try:
+            notes = [read_event(event) for event in await reads.list_events(self._client, driver.ref)]
+        except Forbidden as error:
+            if self._assignment.role is not Role.OBSERVER:
+                raise
+            self._journal.warn(f"Judging driver {driver.name} without its events: {error}")
+            notes = []
+        self._witness.notice_events(driver, Events(notes, clock.now()))
+
+    def _outcome_without_cluster(self) -> Outcome:
+        """The deadline has passed and the API server is silent. Only a success that was seen still stands."""
+        verdict = self._situation and judge(self._situation, self._assignment)
+        if isinstance(verdict, Over) and not _needs_confirming(verdict):
+            return verdict.outcome
+        target, now = self._witness.target, clock.now()
+        return Outcome(out_of_time(self._assignment.deadline or now, now), target.name, target.namespace)
+
+    async def _after_failure(self, outcome: Outcome) -> None:
+        situation = self._situation
+        if outcome.succeeded or situation is None:
+            return
+        await show_evidence(self._client, situation, self._journal, logs=self._log_options.enabled)
+        if self._assignment.role is Role.OWNER and situation.may_still_run:
+            self._journal.warn(f"Stopping {situation.target}. {outcome.ending.message}")
+            try:
+                async with asyncio.timeout(_WRITE_SECONDS):
+                    await halt(self._client, situation.target, outcome.ending, self._assignment.owner)
+            except (KubeError, TimeoutError) as error:
+                self._journal.warn(f"Could not stop it yet: {str(error) or 'timed out'}")
+
+
+def _has_settled(verdict: Over) -> bool:
+    return verdict.settles_at is None or clock.now() >= verdict.settles_at
+
+
+def _needs_confirming(verdict: Over) -> bool:
+    """A driver's own success is a fact. Any other verdict rests on what is absent, or on the two watches agreeing."""
+    return not (verdict.outcome.succeeded and verdict.outcome.exit_code == 0)

@@ -1,0 +1,48 @@
+"""What a waiter hands to the worker. It travels in the trigger's event, so it is stored data."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+
+from airflow_spark_lifecycle.kube.logs import Cursor
+from airflow_spark_lifecycle.model.assignment import Target
+from airflow_spark_lifecycle.model.log_clues import LogClues
+from airflow_spark_lifecycle.model.outcome import Outcome
+from airflow_spark_lifecycle.model.stored import Json
+
+
+@dataclass(frozen=True, slots=True)
+class LogPosition:
+    pod: str
+    pod_uid: str
+    container: str
+    cursor: Cursor
+    tail: int | None
+
+    @classmethod
+    def from_json(cls, data: Json) -> LogPosition:
+        cursor = Cursor(data["cursor"]["stamp"], data["cursor"]["count"], data["cursor"]["zone"])
+        return cls(data["pod"], data["pod_uid"], data["container"], cursor, data.get("tail"))
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    target: Target
+    outcome: Outcome
+    clues: LogClues = field(default_factory=LogClues)
+    unread_log: LogPosition | None = None
+    """Where the waiter left off, so that a long log doesn't hold up the outcome."""
+
+    def to_json(self) -> Json:
+        return {
+            "outcome": self.outcome.to_json(),
+            "exception": self.clues.exception,
+            "executor_out_of_memory": self.clues.executor_out_of_memory,
+            "unread_log": self.unread_log and asdict(self.unread_log),
+        }
+
+    @classmethod
+    def from_json(cls, target: Target, data: Json) -> Report:
+        clues = LogClues(data.get("exception"), bool(data.get("executor_out_of_memory")))
+        unread = LogPosition.from_json(data["unread_log"]) if data.get("unread_log") else None
+        return cls(target, Outcome.from_json(data["outcome"]), clues, unread)

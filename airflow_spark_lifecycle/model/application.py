@@ -1,0 +1,150 @@
+"""What matters of an application, whichever operator runs it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from airflow_spark_lifecycle.kube.resources import (
+    Object,
+    Ref,
+    Resource,
+    annotations_of,
+    dig,
+    finalizers_of,
+    is_deleting,
+    labels_of,
+)
+from airflow_spark_lifecycle.model import marks
+from airflow_spark_lifecycle.model.assignment import Target
+from airflow_spark_lifecycle.model.identity import Owner
+from airflow_spark_lifecycle.model.outcome import Ending
+from airflow_spark_lifecycle.model.record import Record
+from airflow_spark_lifecycle.model.redaction import secrets_in
+from airflow_spark_lifecycle.model.stored import EPOCH, Time, decode, parse_time
+from airflow_spark_lifecycle.model.terms import Origin
+
+_OUR_FIELD_MANAGER = "airflow-spark-lifecycle"
+
+
+class Stage(Enum):
+    """Where the operator believes its current attempt to be."""
+
+    STARTING = auto()
+    RUNNING = auto()
+    ENDED = auto()
+    """It has seen the attempt end, or wants the driver gone."""
+    FINAL = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """A backend's reading of the application's spec and status."""
+
+    state: str
+    """In the operator's own words. Empty until an operator has answered."""
+    stage: Stage
+    attempt_id: str | None = None
+    attempts: int = 0
+    will_retry: bool = False
+    """ENDED: another attempt follows. Before that: one would, or might, if this one failed."""
+    never_ends: bool = False
+    backoff_seconds: float = 0
+    suspended: bool = False
+    submitting: bool = False
+    """The operator may be submitting right now, and an edit would make it submit twice."""
+    result: Ending | None = None
+    """The operator's own verdict, once FINAL."""
+    message: str = ""
+    spark_application_id: str | None = None
+    ui_address: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Application:
+    ref: Ref
+    resource_version: str
+    created_at: Time
+    changed_at: Time
+    """When anyone but us last changed it."""
+    deleting: bool
+    finalizers: tuple[str, ...]
+    has_annotations: bool
+    submission: str | None
+    origin: Origin | None
+    owner: Owner | None
+    record: Record
+    record_text: str | None
+    finalized_at: Time | None
+    progress: Progress
+    secrets: tuple[str, ...] = field(repr=False)
+
+    @property
+    def held(self) -> bool:
+        return marks.APPLICATION_FINALIZER in self.finalizers
+
+    @property
+    def is_final(self) -> bool:
+        return self.progress.stage is Stage.FINAL
+
+    @property
+    def is_kept(self) -> bool:
+        """Finalized and left in place, and not started again since."""
+        return self.finalized_at is not None and self.is_final and not self.deleting and not self.held
+
+    @property
+    def target(self) -> Target:
+        ref = self.ref
+        return Target(ref.resource.api_version, ref.namespace or "", ref.name, ref.uid, self.submission)
+
+    def is_lost_to(self, owner: Owner | None) -> bool:
+        """Whether a later try than `owner` has the token."""
+        return owner is not None and self.owner is not None and self.owner.supersedes(owner)
+
+
+def read_application(resource: Resource, obj: Object, progress: Progress) -> Application:
+    metadata, annotations = obj["metadata"], annotations_of(obj)
+    record_text = annotations.get(marks.RECORD_ANNOTATION)
+    return Application(
+        ref=Ref.to(resource, obj),
+        resource_version=metadata["resourceVersion"],
+        created_at=parse_time(metadata.get("creationTimestamp")) or EPOCH,
+        changed_at=changed_at(obj),
+        deleting=is_deleting(obj),
+        finalizers=tuple(finalizers_of(obj)),
+        has_annotations=bool(annotations),
+        submission=labels_of(obj).get(marks.SUBMISSION_LABEL),
+        origin=decode(annotations.get(marks.ORIGIN_ANNOTATION), Origin.from_json),
+        owner=decode(annotations.get(marks.OWNER_ANNOTATION), Owner.from_json),
+        record=decode(record_text, Record.from_json) or Record(),
+        record_text=record_text,
+        finalized_at=parse_time(annotations.get(marks.FINALIZED_ANNOTATION)),
+        progress=progress,
+        secrets=secrets_in(obj.get("spec")),
+    )
+
+
+def changed_at(obj: Object) -> Time:
+    """No operator's status says when it was resumed, but the API server notes when each writer last wrote."""
+    writers = dig(obj, "metadata", "managedFields") or ()
+    times = [each.get("time") or "" for each in writers if each.get("manager") != _OUR_FIELD_MANAGER]
+    return parse_time(max([dig(obj, "metadata", "creationTimestamp") or "", *times])) or EPOCH
+
+
+@dataclass(frozen=True, slots=True)
+class SubmitJob:
+    """The Job in which an operator runs spark-submit."""
+
+    ref: Ref
+    owner_uids: tuple[str, ...]
+    failure: str | None
+
+
+def read_submit_job(resource: Resource, job: Object) -> SubmitJob:
+    conditions = dig(job, "status", "conditions") or ()
+    failed = next((each for each in conditions if each["type"] == "Failed" and each["status"] == "True"), None)
+    return SubmitJob(
+        Ref.to(resource, job),
+        tuple(each["uid"] for each in dig(job, "metadata", "ownerReferences") or ()),
+        failed and (failed.get("message") or failed.get("reason") or "failed"),
+    )

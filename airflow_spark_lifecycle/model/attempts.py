@@ -1,0 +1,117 @@
+"""Judges one driver."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from airflow_spark_lifecycle.model.driver import Driver, Note
+from airflow_spark_lifecycle.model.outcome import Attempt, Cause, Ending, State
+from airflow_spark_lifecycle.model.stored import Time, after
+
+# A live kubelet reports within seconds of the grace period's end.
+UNCONFIRMED_DELETION_SECONDS = 60
+# Kubernetes evicts from a silent node after 300 s, unless the pod tolerates it.
+UNREACHABLE_SECONDS = 600
+
+_DISRUPTIONS = {
+    "PreemptionByScheduler": Cause.PREEMPTED,
+    "Preempting": Cause.PREEMPTED,
+    "EvictionByEvictionAPI": Cause.EVICTED,
+    "TerminationByKubelet": Cause.EVICTED,
+    "DeletionByTaintManager": Cause.EVICTED,
+    "Evicted": Cause.EVICTED,
+    "DeletionByPodGC": Cause.NODE_LOST,
+    "NodeLost": Cause.NODE_LOST,
+}
+
+
+def may_have_been_stopped(driver: Driver) -> bool:
+    """Whether this exit 0 could be a trapped SIGTERM, which only the pod's events can tell."""
+    return driver.exited_zero and (driver.deleting or driver.disruption is not None or driver.probed)
+
+
+def given_up_at(driver: Driver) -> Time | None:
+    """When a driver that hasn't ended counts as lost with its node."""
+    limits = ((driver.deletion_due, UNCONFIRMED_DELETION_SECONDS), (driver.unreachable_since, UNREACHABLE_SECONDS))
+    return min((after(since, seconds) for since, seconds in limits if since is not None), default=None)
+
+
+def judge_ended(driver: Driver, *, seen_stopping: bool, events: Sequence[Note], noticed_at: Time) -> Attempt:
+    """`seen_stopping`: it was seen alive while being deleted."""
+    at = _ended_at(driver) or noticed_at
+    if _was_stopped(driver, seen_stopping, events):
+        return _attempt(driver, interruption(driver, at))
+    if driver.exited_zero:
+        return _attempt(driver, Ending(State.SUCCEEDED, Cause.COMPLETED, "The driver exited with code 0.", at))
+    return _attempt(driver, Ending(*_failure(driver), at))
+
+
+def judge_vanished(driver: Driver, *, seen_stopping: bool, at: Time) -> Attempt:
+    if seen_stopping:
+        return _attempt(driver, interruption(driver, at))
+    message = "The driver pod is gone, and its end was never seen."
+    return _attempt(driver, Ending(State.LOST, Cause.DRIVER_NOT_FOUND, message, at))
+
+
+def judge_unreachable(driver: Driver, at: Time) -> Attempt:
+    message = f"Node {driver.node} has stopped reporting on the driver, which may still be running there."
+    return _attempt(driver, Ending(State.LOST, Cause.NODE_LOST, message, at))
+
+
+def interruption(driver: Driver, at: Time) -> Ending:
+    why = f" ({driver.disruption})" if driver.disruption else " (its pod was deleted)" if driver.deleting else ""
+    code = f" It exited with code {driver.termination.exit_code}." if driver.termination else ""
+    cause = _DISRUPTIONS.get(driver.disruption.reason if driver.disruption else "", Cause.INTERRUPTED)
+    return Ending(State.FAILED, cause, f"The driver was stopped before it had finished{why}.{code}", at)
+
+
+def _ended_at(driver: Driver) -> Time | None:
+    last = driver.termination or driver.failed_init
+    return (last and last.at) or (driver.disruption and driver.disruption.at) or None
+
+
+def _was_stopped(driver: Driver, seen_stopping: bool, events: Sequence[Note]) -> bool:
+    if driver.termination is None and driver.started and not driver.exited_zero:
+        return False  # Nothing says that it stopped at all.
+    finished_at = driver.termination and driver.termination.at
+    disrupted_at = driver.disruption and driver.disruption.at
+    return (
+        seen_stopping
+        or any(event.reason == "Killing" and event.container == driver.container for event in events)
+        or bool(disrupted_at and finished_at and disrupted_at < finished_at)
+    )
+
+
+def _failure(driver: Driver) -> tuple[State, Cause, str]:
+    termination = driver.termination
+    if termination is not None and termination.reason == "OOMKilled":
+        return State.FAILED, Cause.OUT_OF_MEMORY, "The driver was killed for using more than its memory limit."
+    if termination is None and driver.started:
+        why = f" ({driver.disruption})" if driver.disruption else ""
+        return State.LOST, Cause.NODE_LOST, f"The pod has ended, but its node never reported the driver's exit{why}."
+    if driver.disruption is not None and (termination or driver.disruption.reason in _DISRUPTIONS):
+        ending = interruption(driver, driver.created_at)
+        return ending.state, ending.cause, ending.message
+    if termination is None:
+        return State.FAILED, *_failure_to_start(driver)
+    if termination.reason in ("StartError", "ContainerCannotRun"):
+        return State.FAILED, Cause.START_FAILED, f"The driver's container could not be started: {termination.message}"
+    return State.FAILED, Cause.DRIVER_FAILED, f"The driver exited with code {termination.exit_code}."
+
+
+def _failure_to_start(driver: Driver) -> tuple[Cause, str]:
+    if init := driver.failed_init:
+        return Cause.INIT_CONTAINER_FAILED, f"Init container {init.container} exited with code {init.exit_code}."
+    if driver.deleting and driver.disruption is None:
+        return Cause.INTERRUPTED, "The driver pod was deleted before it had started."
+    return (
+        Cause.START_FAILED,
+        f"The driver pod failed before the driver had started ({driver.disruption or 'no reason'}).",
+    )
+
+
+def _attempt(driver: Driver, ending: Ending) -> Attempt:
+    exit_code = driver.termination.exit_code if driver.termination else 0 if driver.exited_zero else None
+    return Attempt(
+        ending, driver.name, driver.uid, driver.attempt_id, exit_code, driver.started_at, driver.spark_application_id
+    )

@@ -1,0 +1,95 @@
+"""Names the cause of a failure, and what to try."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from airflow_spark_lifecycle.model.driver import Driver, Note
+from airflow_spark_lifecycle.model.outcome import Cause
+
+# These can pass: a registry hiccups, a Secret is synced a moment later.
+START_GRACE_SECONDS = 120
+
+_HOPELESS_WAITS = ("InvalidImageName", "ErrImageNeverPull")
+_WAITS = {
+    "InvalidImageName": Cause.IMAGE_PULL,
+    "ErrImageNeverPull": Cause.IMAGE_PULL,
+    "ErrImagePull": Cause.IMAGE_PULL,
+    "ImagePullBackOff": Cause.IMAGE_PULL,
+    "CreateContainerConfigError": Cause.START_FAILED,
+    "CreateContainerError": Cause.START_FAILED,
+}
+_MISSING = re.compile(r'(secret|configmap|persistentvolumeclaim)s? "[^"]*" not found|couldn\'t find key', re.I)
+
+JOBS_OWN_CAUSES = frozenset(
+    {
+        Cause.DRIVER_FAILED,
+        Cause.OUT_OF_MEMORY,
+        Cause.EXECUTOR_OUT_OF_MEMORY,
+        Cause.INIT_CONTAINER_FAILED,
+        Cause.APPLICATION_FAILED,
+    }
+)
+
+REMEDIES = {
+    Cause.DRIVER_FAILED: "Read the end of the driver's log.",
+    Cause.OUT_OF_MEMORY: "Raise the driver's memory, or its memory overhead if Python or native code uses it.",
+    Cause.EXECUTOR_OUT_OF_MEMORY: "Raise the executors' memory or memory overhead, or use more partitions.",
+    Cause.INIT_CONTAINER_FAILED: "Read the init container's log.",
+    Cause.APPLICATION_FAILED: "Read the Spark operator's log.",
+    Cause.INTERRUPTED: "Find what deleted or stopped the pod. Task retries run the job again.",
+    Cause.EVICTED: "Keep drivers off spot nodes and nodes that scale down, or give the task retries.",
+    Cause.PREEMPTED: "Give the driver a higher priority class, or give the task retries.",
+    Cause.NODE_LOST: "Check the node. No retry starts until the pod is gone: delete the node or force-delete the pod.",
+    Cause.APPLICATION_DELETED: "Find what deleted the application, such as a GitOps tool that prunes.",
+    Cause.APPLICATION_NOT_FOUND: "Check the name, namespace, API group and connection, and the application's TTL.",
+    Cause.DRIVER_NOT_FOUND: "Hold the driver (hold_driver=True), so that its result outlives its deletion.",
+    Cause.SUBMISSION_FAILED: "Check the manifest and the service account, and read the Spark operator's log.",
+    Cause.QUOTA_EXCEEDED: "Ask for less, raise the namespace's ResourceQuota, or limit concurrency with a pool.",
+    Cause.ADMISSION_REFUSED: "Change the manifest to meet the cluster's policy.",
+    Cause.NO_CRD: "Install the Spark operator for this apiVersion, or use SparkNativeOperator, which needs none.",
+    Cause.NO_OPERATOR: "Check that the Spark operator is running and watches this namespace.",
+    Cause.IMAGE_PULL: "Check the image's name and tag, and the pull secrets.",
+    Cause.MISSING_REFERENCE: "Create the Secret, ConfigMap or volume claim in this namespace, or correct its name.",
+    Cause.START_FAILED: "Check the driver pod's command, resources and security context.",
+    Cause.STARTUP_TIMEOUT: "Raise startup_timeout_seconds if the start is only slow.",
+    Cause.QUEUE_TIMEOUT: "Check the driver's requests, node selector and queue, or raise queue_timeout_seconds.",
+    Cause.EXECUTION_TIMEOUT: "Raise the task's time limit, or make the job faster.",
+}
+
+
+def start_problem(driver: Driver, events: Sequence[Note]) -> tuple[Cause, Note] | None:
+    """What keeps a driver from starting, if it is more than slowness."""
+    if wait := driver.waiting:
+        cause = Cause.MISSING_REFERENCE if _MISSING.search(wait.message) else _WAITS.get(wait.reason)
+        return (cause, wait) if cause else None
+    # A volume that can't be mounted shows only in events. Any sign of an image or container means it has been since.
+    if any(event.container for event in events):
+        return None
+    mounts = (event for event in events if event.reason == "FailedMount" and _MISSING.search(event.message))
+    return next(((Cause.MISSING_REFERENCE, event) for event in mounts), None)
+
+
+def is_hopeless(driver: Driver) -> bool:
+    return driver.waiting is not None and driver.waiting.reason in _HOPELESS_WAITS
+
+
+def refusal_cause(message: str) -> Cause:
+    """Why the API server would not create the application or its driver."""
+    if "exceeded quota" in message or "failed quota" in message:
+        return Cause.QUOTA_EXCEEDED
+    if re.search(r"admission webhook|violates PodSecurity|ValidatingAdmissionPolicy", message):
+        return Cause.ADMISSION_REFUSED
+    return Cause.SUBMISSION_FAILED
+
+
+def essence(message: str, limit: int = 600) -> str:
+    """spark-submit's whole output, down to the lines that say what went wrong."""
+    lines = [line.strip() for line in message.splitlines() if line.strip()]
+    telling = [line for line in lines if re.search(r"Exception|Error|ERROR", line) and not line.startswith("at ")]
+    if len(lines) > 1 and telling:
+        # The API server's reason follows the request's URL, and comes again at length after it.
+        said = (re.search(r"Message: (.*?)(?: Received status:|$)", line) for line in telling)
+        lines = [next((match[1] for match in said if match), telling[-1])]
+    return " ".join(lines)[:limit]

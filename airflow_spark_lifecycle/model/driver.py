@@ -1,0 +1,212 @@
+"""What matters of a driver pod."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+
+from airflow_spark_lifecycle.kube.resources import PODS, Object, Ref, dig, finalizers_of, labels_of
+from airflow_spark_lifecycle.model import marks
+from airflow_spark_lifecycle.model.stored import EPOCH, Time, parse_time
+
+FINAL_PHASES = ("Succeeded", "Failed")
+_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
+_USUAL_CONTAINERS = (marks.DRIVER_CONTAINER, "spark")
+_ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """A reason and its message, as Kubernetes gives them in conditions, waits and events."""
+
+    reason: str
+    message: str = ""
+    at: Time | None = None
+    container: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.message}" if self.message else self.reason
+
+
+@dataclass(frozen=True, slots=True)
+class Termination:
+    container: str
+    exit_code: int
+    reason: str
+    message: str
+    at: Time | None
+
+
+@dataclass(frozen=True, slots=True)
+class Driver:
+    ref: Ref
+    created_at: Time
+    container: str
+    attempt_id: str | None
+    submission: str | None
+    application_uids: tuple[str, ...]
+    """Of the SparkApplications that own it."""
+    spark_application_id: str | None
+    finalizers: tuple[str, ...]
+    deletion_due: Time | None
+    """The end of the grace period, once the pod is being deleted."""
+    phase: str
+    node: str | None
+    scheduled_at: Time | None
+    running: bool
+    started_at: Time | None
+    termination: Termination | None
+    failed_init: Termination | None
+    waiting: Note | None
+    """Why it isn't scheduled or started, if there is more to say than "not yet"."""
+    disruption: Note | None
+    unreachable_since: Time | None
+    probed: bool
+    """A failed probe can stop the container without touching the pod."""
+
+    @property
+    def name(self) -> str:
+        return self.ref.name
+
+    @property
+    def uid(self) -> str:
+        return self.ref.uid
+
+    @property
+    def held(self) -> bool:
+        return marks.DRIVER_FINALIZER in self.finalizers
+
+    @property
+    def deleting(self) -> bool:
+        return self.deletion_due is not None
+
+    @property
+    def started(self) -> bool:
+        return self.running or self.started_at is not None or self.termination is not None
+
+    @property
+    def ended(self) -> bool:
+        never_placed = self.deleting and self.node is None and not self.started
+        return self.termination is not None or self.phase in FINAL_PHASES or never_placed
+
+    @property
+    def exited_zero(self) -> bool:
+        return self.termination.exit_code == 0 if self.termination else self.phase == "Succeeded"
+
+
+def driver_container(pod: Object) -> str:
+    """Spark takes a template's first container for the driver, but sidecar injectors may put theirs before it."""
+    containers = dig(pod, "spec", "containers") or dig(pod, "status", "containerStatuses") or []
+    names = [each.get("name") for each in containers]
+    by_argument = [each.get("name") for each in containers if (each.get("args") or [None])[0] == "driver"]
+    preferred = (*by_argument, *_USUAL_CONTAINERS, dig(pod, "metadata", "annotations", _DEFAULT_CONTAINER), *names)
+    return next((name for name in preferred if name and name in names), marks.DRIVER_CONTAINER)
+
+
+def read_driver(pod: Object, attempt_id: str | None = None) -> Driver:
+    """Any part of the pod may be missing."""
+    metadata, spec, status = (pod.get(part) or {} for part in ("metadata", "spec", "status"))
+    container, labels = sys.intern(driver_container(pod)), labels_of(pod)
+    own = _named(status.get("containerStatuses"), container)
+    own_spec = _named(spec.get("containers"), container)
+    conditions = {each.get("type"): each for each in status.get("conditions") or ()}
+    created_at = parse_time(metadata.get("creationTimestamp")) or EPOCH
+    phase = sys.intern(status.get("phase") or "Pending")
+    running = dig(own, "state", "running") is not None if own else phase == "Running"
+    placed = spec.get("nodeName") or phase != "Pending"
+    return Driver(
+        ref=Ref(PODS, metadata.get("namespace"), metadata.get("name") or "", metadata.get("uid") or ""),
+        created_at=created_at,
+        container=container,
+        attempt_id=attempt_id,
+        submission=labels.get(marks.SUBMISSION_LABEL),
+        application_uids=tuple(
+            each.get("uid") for each in metadata.get("ownerReferences") or () if each.get("kind") == "SparkApplication"
+        ),
+        spark_application_id=labels.get(marks.APP_ID_LABEL),
+        finalizers=tuple(map(sys.intern, finalizers_of(pod))),
+        deletion_due=parse_time(metadata.get("deletionTimestamp")),
+        phase=phase,
+        node=spec.get("nodeName"),
+        scheduled_at=(_since(conditions.get("PodScheduled"), "True") or created_at) if placed else None,
+        running=running,
+        started_at=_started_at(own),
+        termination=_termination(own),
+        failed_init=_failed_init(spec, status),
+        waiting=_waiting(spec, status, conditions),
+        disruption=_disruption(status, conditions),
+        unreachable_since=_unreachable_since(spec, conditions),
+        probed="livenessProbe" in own_spec or "startupProbe" in own_spec,
+    )
+
+
+def read_event(event: Object) -> Note:
+    path = dig(event, "involvedObject", "fieldPath") or ""
+    return Note(
+        event.get("reason") or "",
+        event.get("message") or "",
+        parse_time(event.get("lastTimestamp") or event.get("eventTime")),
+        path.partition("{")[2].removesuffix("}") or None,
+    )
+
+
+def _named(items: list[Object] | None, name: str) -> Object:
+    return next((each for each in items or () if each.get("name") == name), {})
+
+
+def _since(condition: Object | None, status: str) -> Time | None:
+    return parse_time(condition.get("lastTransitionTime")) if condition and condition.get("status") == status else None
+
+
+def _started_at(container: Object) -> Time | None:
+    paths = (("state", "running"), ("state", "terminated"), ("lastState", "terminated"))
+    times = (parse_time(dig(container, *path, "startedAt")) for path in paths)
+    # A container that could not be started has the epoch as its start.
+    return next((moment for moment in times if moment and moment > EPOCH), None)
+
+
+def _termination(container: Object) -> Termination | None:
+    if dig(container, "state", "terminated") is None:
+        return None
+    for state in ("state", "lastState"):
+        ended = dig(container, state, "terminated")
+        # The kubelet makes this one up, with code 137, when it can no longer find the container.
+        if ended and ended.get("reason") != "ContainerStatusUnknown" and ended.get("exitCode") is not None:
+            reason, message = ended.get("reason") or "", ended.get("message") or ""
+            return Termination(
+                container["name"], ended["exitCode"], reason, message, parse_time(ended.get("finishedAt"))
+            )
+    return None
+
+
+def _failed_init(spec: Object, status: Object) -> Termination | None:
+    for container in status.get("initContainerStatuses") or ():
+        is_sidecar = _named(spec.get("initContainers"), container.get("name")).get("restartPolicy") == "Always"
+        if not is_sidecar and (ended := _termination(container)) and ended.exit_code:
+            return ended
+    return None
+
+
+def _waiting(spec: Object, status: Object, conditions: dict[str, Object]) -> Note | None:
+    if gates := spec.get("schedulingGates"):
+        return Note("SchedulingGated", ", ".join(gate.get("name", "") for gate in gates))
+    if (scheduled := conditions.get("PodScheduled")) and scheduled.get("status") == "False":
+        return Note(scheduled.get("reason") or "Unschedulable", scheduled.get("message") or "")
+    for container in (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())):
+        wait = dig(container, "state", "waiting") or {}
+        if wait.get("reason") and wait["reason"] not in _ORDINARY_WAITS:
+            return Note(wait["reason"], wait.get("message") or "", container=container.get("name"))
+    return None
+
+
+def _disruption(status: Object, conditions: dict[str, Object]) -> Note | None:
+    if (condition := conditions.get("DisruptionTarget")) and condition.get("status") == "True":
+        return Note(condition.get("reason") or "", condition.get("message") or "", _since(condition, "True"))
+    return Note(status["reason"], status.get("message") or "") if status.get("reason") else None
+
+
+def _unreachable_since(spec: Object, conditions: dict[str, Object]) -> Time | None:
+    # A kubelet changes both conditions. The node controller, giving up on a node, changes only Ready.
+    if spec.get("readinessGates") or dig(conditions, "ContainersReady", "status") != "True":
+        return None
+    return _since(conditions.get("Ready"), "False")

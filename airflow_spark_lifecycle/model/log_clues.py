@@ -1,0 +1,48 @@
+"""Finds the application's own exception in its log, a line at a time and in constant memory."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+
+from airflow_spark_lifecycle.model.outcome import Cause, Outcome
+
+_CLUE_LIMIT = 500
+_JVM_MAIN = 'Exception in thread "main" '
+_PYTHON_TRACEBACK = "Traceback (most recent call last):"
+_EXECUTOR_MEMORY = re.compile(r"exited with exit code (52|137)|\(executor \d+\).{0,20}OutOfMemoryError|OOMKilled")
+_JVM_MEMORY = "java.lang.OutOfMemoryError"
+
+
+@dataclass(slots=True)
+class LogClues:
+    exception: str | None = None
+    executor_out_of_memory: bool = False
+    _in_traceback: bool = False
+
+    def read(self, line: str) -> None:
+        if line.startswith(_PYTHON_TRACEBACK):
+            self._in_traceback = True
+        elif self._in_traceback and re.match(r"[A-Za-z_][\w.]*(:|$)", line):
+            self._in_traceback, self.exception = False, line[:_CLUE_LIMIT]
+        elif line.startswith(_JVM_MAIN):
+            self.exception = line.removeprefix(_JVM_MAIN)[:_CLUE_LIMIT]
+        elif line.startswith(": " + _JVM_MEMORY):
+            # Py4J puts the JVM's exception on the line after its own.
+            self.exception = line[2:_CLUE_LIMIT]
+        elif ("exit code" in line or "OOM" in line or "OutOfMemory" in line) and _EXECUTOR_MEMORY.search(line):
+            self.executor_out_of_memory = True
+
+    def refine(self, outcome: Outcome) -> Outcome:
+        """The log never changes the state, only the cause of a driver's failure."""
+        if outcome.ending.cause is not Cause.DRIVER_FAILED:
+            return outcome
+        exception = self.exception or ""
+        # Spark survives lost executors, so they explain only a failure that Spark itself raised.
+        if self.executor_out_of_memory and (not exception or re.search(r"Py4J|SparkException", exception)):
+            cause, note = Cause.EXECUTOR_OUT_OF_MEMORY, "Its log shows executors running out of memory."
+        elif exception.startswith((_JVM_MEMORY, "MemoryError")):
+            cause, note = Cause.OUT_OF_MEMORY, "It ran out of memory."
+        else:
+            return outcome
+        return replace(outcome, ending=replace(outcome.ending, cause=cause, message=f"{outcome.ending.message} {note}"))

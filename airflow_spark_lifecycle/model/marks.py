@@ -1,0 +1,24 @@
+"""The names that we put on Kubernetes objects. They are stored data: never change what one means."""
+
+PREFIX = "airflow-spark-lifecycle/"
+
+DRIVER_FINALIZER = PREFIX + "driver"
+APPLICATION_FINALIZER = PREFIX + "application"
+LAUNCH_GATE = PREFIX + "launch"
+
+# Labels, on the application and on all its pods.
+DEPLOYMENT_LABEL = PREFIX + "deployment"
+TASK_LABEL = PREFIX + "task"
+SUBMISSION_LABEL = PREFIX + "submission"
+
+# Annotations, on the application.
+ORIGIN_ANNOTATION = PREFIX + "origin"
+OWNER_ANNOTATION = PREFIX + "owner"
+RECORD_ANNOTATION = PREFIX + "record"
+FINALIZED_ANNOTATION = PREFIX + "finalized"
+
+# Spark's own.
+ROLE_LABEL = "spark-role"
+APP_ID_LABEL = "spark-app-selector"
+DRIVER_LABELS = {ROLE_LABEL: "driver"}
+DRIVER_CONTAINER = "spark-kubernetes-driver"

@@ -1,0 +1,206 @@
+"""The present state of the cluster, joined with what was seen on the way to it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from airflow_spark_lifecycle.model import attempts as judging
+from airflow_spark_lifecycle.model.application import Application, Stage, SubmitJob
+from airflow_spark_lifecycle.model.assignment import Target
+from airflow_spark_lifecycle.model.driver import Driver, Note
+from airflow_spark_lifecycle.model.outcome import Attempt, Ending
+from airflow_spark_lifecycle.model.redaction import redact
+from airflow_spark_lifecycle.model.selection import select_driver
+from airflow_spark_lifecycle.model.stored import Time, after
+
+CONTROLLER_PATIENCE_SECONDS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """What goes by the application's name. Some of it may belong to a namesake."""
+
+    application: Application | None
+    drivers: Sequence[Driver]
+    submit_job: SubmitJob | None = None
+    direct: bool = False
+    """Read just now, the application first. Watches lag, and not by the same amount."""
+
+
+@dataclass(frozen=True, slots=True)
+class Events:
+    notes: Sequence[Note]
+    read_at: Time
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    target: Target
+    now: Time
+    direct: bool
+    application: Application | None
+    last_application: Application | None
+    """The same, or as it was last seen if it is gone."""
+    drivers: Sequence[Driver]
+    """Those that are present and this application's."""
+    live: Sequence[Driver]
+    attempts: Sequence[Attempt]
+    """Oldest first."""
+    recorded: frozenset[str]
+    dismissed: frozenset[str]
+    doubtful: Sequence[Driver]
+    """Exited 0, but can't be judged until their events have been read."""
+    stop: Ending | None
+    events: Mapping[str, Events]
+    submit_job: SubmitJob | None
+
+    @property
+    def followed(self) -> Driver | None:
+        attempt_id = self.last_application.progress.attempt_id if self.last_application else None
+        return select_driver([each for each in self.live if not each.deleting] or self.live, attempt_id)
+
+    @property
+    def is_own_driver(self) -> bool:
+        """Whether the application is the driver pod itself."""
+        return any(driver.uid == self.target.uid for driver in self.drivers)
+
+    @property
+    def may_still_run(self) -> bool:
+        application = self.application
+        is_open = application is not None and not (application.is_final or application.deleting)
+        return is_open or any(not (driver.ended or driver.deleting) for driver in self.drivers)
+
+    def driver_of(self, attempt: Attempt) -> Driver | None:
+        return next((driver for driver in self.drivers if driver.uid == attempt.pod_uid), None)
+
+    def is_current(self, attempt_id: str | None) -> bool:
+        """Whether the operator's status speaks of this attempt, as far as can be told."""
+        current = self.last_application.progress.attempt_id if self.last_application else None
+        return attempt_id is None or current is None or attempt_id == current
+
+    def controller_has_seen(self, attempt: Attempt) -> bool:
+        application = self.application
+        if application is None or application.deleting or application.is_final:
+            return True
+        return application.progress.stage is Stage.ENDED and self.is_current(attempt.attempt_id)
+
+    def patience_ends(self, attempt: Attempt) -> Time:
+        return after(attempt.ending.at, CONTROLLER_PATIENCE_SECONDS)
+
+
+def belongs(driver: Driver, target: Target, application: Application | None) -> bool:
+    if driver.uid == target.uid:
+        return True
+    if driver.submission is not None and target.uid is not None:
+        return driver.submission == target.submission
+    if driver.application_uids and target.uid is not None:
+        return target.uid in driver.application_uids
+    if application is None:
+        return target.uid is None
+    return driver.ref.resource != application.ref.resource and driver.created_at >= application.created_at
+
+
+class Witness:
+    """Remembers what a later snapshot no longer shows. Losing it to a crash loses nothing that was acted on."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._application: Application | None = None
+        self._recorded: dict[str, Attempt] = {}
+        self._dismissed: frozenset[str] = frozenset()
+        self._stop: Ending | None = None
+        self._drivers: dict[str, Driver] = {}
+        self._seen_stopping: set[str] = set()
+        self._noticed_at: dict[str, Time] = {}
+        self._events: dict[str, Events] = {}
+
+    def notice_application(self, application: Application) -> None:
+        if self.target.uid is None:
+            self.target = application.target
+        if application.ref.uid != self.target.uid:
+            return
+        self._application = application
+        self._recorded.update({attempt.pod_uid: attempt for attempt in application.record.attempts})
+        self._dismissed |= application.record.dismissed
+        self._stop = self._stop or application.record.stop
+
+    def notice_driver(self, driver: Driver) -> None:
+        if driver.deleting and not driver.ended:
+            self._seen_stopping.add(driver.uid)
+        known = self._drivers.get(driver.uid)
+        # The first real termination stands: the kubelet may rewrite it, and a later deletion says nothing of it.
+        if known is None or not known.ended or (known.termination is None and driver.termination is not None):
+            self._drivers[driver.uid] = driver
+
+    def notice_events(self, driver: Driver, events: Events) -> None:
+        self._events[driver.uid] = events
+
+    def situation(self, snapshot: Snapshot, now: Time) -> Situation:
+        application = snapshot.application
+        if application is not None:
+            self.notice_application(application)
+            application = application if application.ref.uid == self.target.uid else None
+        for driver in snapshot.drivers:
+            self.notice_driver(driver)
+        present = {driver.uid: driver for driver in self._ours(snapshot.drivers)}
+        attempts, doubtful = self._judge(present, now)
+        over = {attempt.pod_uid for attempt in attempts} | {driver.uid for driver in doubtful} | self._dismissed
+        job = snapshot.submit_job
+        return Situation(
+            target=self.target,
+            now=now,
+            direct=snapshot.direct,
+            application=application,
+            last_application=self._application,
+            drivers=list(present.values()),
+            live=[driver for driver in present.values() if driver.uid not in over],
+            attempts=sorted(attempts, key=lambda attempt: attempt.ending.at),
+            recorded=frozenset(self._recorded),
+            dismissed=self._dismissed,
+            doubtful=doubtful,
+            stop=self._stop,
+            events=self._events,
+            submit_job=job if job is not None and self.target.uid in job.owner_uids else None,
+        )
+
+    def _ours(self, drivers: Iterable[Driver]) -> list[Driver]:
+        return [driver for driver in drivers if belongs(driver, self.target, self._application)]
+
+    def _judge(self, present: Mapping[str, Driver], now: Time) -> tuple[list[Attempt], list[Driver]]:
+        attempts, doubtful = list(self._recorded.values()), []
+        for driver in self._ours(self._drivers.values()):
+            if driver.uid in self._recorded or driver.uid in self._dismissed:
+                continue
+            unexplained = driver.uid not in self._seen_stopping and not self._has_events_since_end(driver, now)
+            if driver.ended and unexplained and judging.may_have_been_stopped(driver):
+                doubtful.append(driver)
+            elif attempt := self._judge_one(driver, driver.uid in present, now):
+                attempts.append(replace(attempt, ending=self._as_told(attempt.ending)))
+        return attempts, doubtful
+
+    def _as_told(self, ending: Ending) -> Ending:
+        # Container times are whole seconds.
+        if self._stop is not None and ending.at.timestamp() >= int(self._stop.at.timestamp()):
+            return replace(self._stop, at=ending.at)
+        return replace(ending, message=redact(ending.message, self._application.secrets if self._application else ()))
+
+    def _has_events_since_end(self, driver: Driver, now: Time) -> bool:
+        if driver.ended and driver.uid not in self._noticed_at:
+            self._noticed_at[driver.uid] = now
+            self._events.pop(driver.uid, None)
+        return driver.uid in self._events
+
+    def _judge_one(self, driver: Driver, is_present: bool, now: Time) -> Attempt | None:
+        seen_stopping = driver.uid in self._seen_stopping
+        if driver.ended:
+            events = self._events[driver.uid].notes if driver.uid in self._events else ()
+            noticed_at = self._noticed_at.setdefault(driver.uid, now)
+            return judging.judge_ended(driver, seen_stopping=seen_stopping, events=events, noticed_at=noticed_at)
+        if not is_present:
+            at = self._noticed_at.setdefault(driver.uid, now)
+            return judging.judge_vanished(driver, seen_stopping=seen_stopping, at=at)
+        # It may only have seemed gone, to a watch that lagged.
+        self._noticed_at.pop(driver.uid, None)
+        given_up_at = judging.given_up_at(driver)
+        return judging.judge_unreachable(driver, given_up_at) if given_up_at and now >= given_up_at else None

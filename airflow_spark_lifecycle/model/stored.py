@@ -1,0 +1,51 @@
+"""Reading and writing stored data: it carries a version, and may come from an older or a newer release."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any, TypeAlias, TypeVar
+
+import pendulum
+
+FORMAT_VERSION = 1
+
+Time: TypeAlias = pendulum.DateTime
+Json: TypeAlias = dict[str, Any]
+EPOCH = pendulum.from_timestamp(0)
+
+_T = TypeVar("_T")
+
+
+def encode(data: Mapping[str, Any]) -> str:
+    return json.dumps({"version": FORMAT_VERSION, **data}, separators=(",", ":"))
+
+
+def decode(text: str | None, read: Callable[[Json], _T]) -> _T | None:
+    """Anyone can edit an annotation, so one that makes no sense counts as absent."""
+    try:
+        return None if text is None else read(json.loads(text))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return None
+
+
+def parse_time(text: object) -> Time | None:
+    return _parse_time(text) if isinstance(text, str) else None
+
+
+@lru_cache(maxsize=1024)
+def _parse_time(text: str) -> Time | None:
+    try:
+        parsed = pendulum.parse(text)
+    except ValueError:
+        return None
+    return parsed if isinstance(parsed, Time) else None
+
+
+def format_time(moment: Time | None) -> str | None:
+    return None if moment is None else moment.isoformat()
+
+
+def after(moment: Time, seconds: float) -> Time:
+    return pendulum.from_timestamp(moment.timestamp() + seconds)

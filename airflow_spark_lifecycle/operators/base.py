@@ -1,0 +1,143 @@
+"""What every operator that submits a job has in common."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from airflow.providers.common.compat.sdk import AirflowSkipException, AirflowTaskTimeout, mask_secret
+
+from airflow_spark_lifecycle import compat, settings
+from airflow_spark_lifecycle.backends.protocol import Blueprint
+from airflow_spark_lifecycle.errors import SubmissionError
+from airflow_spark_lifecycle.exceptions import SparkTaskError
+from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle.lifecycle.job import Job
+from airflow_spark_lifecycle.lifecycle.report import Report
+from airflow_spark_lifecycle.model import names
+from airflow_spark_lifecycle.model.assignment import Target
+from airflow_spark_lifecycle.model.identity import Owner, TaskIdentity
+from airflow_spark_lifecycle.model.outcome import Cause, Ending, Outcome, State
+from airflow_spark_lifecycle.model.stored import after
+from airflow_spark_lifecycle.model.terms import Origin, Terms
+from airflow_spark_lifecycle.tasks import results
+from airflow_spark_lifecycle.tasks.run import TaskRun
+from airflow_spark_lifecycle.tasks.waiting import WaitingTask
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """A job as its operator describes it. The operator's own `name` and `namespace` come before these."""
+
+    blueprint: Blueprint
+    name: str | None = None
+    namespace: str | None = None
+    secrets: Sequence[str] = ()
+    allow_unknown_fields: bool = False
+
+
+class SubmittingOperator(WaitingTask):
+    template_fields: Sequence[str] = (*WaitingTask.template_fields, "name")
+    ui_color = "#f4a460"
+
+    def __init__(
+        self,
+        *,
+        name: str | None = None,
+        random_name_suffix: bool = True,
+        wait_for_completion: bool = True,
+        reattach_on_restart: bool = True,
+        hold_driver: bool = True,
+        delete_on_termination: bool = True,
+        keep_on_failure: bool = False,
+        startup_timeout_seconds: float | None = None,
+        queue_timeout_seconds: float | None = None,
+        skip_on_exit_code: int | Container[int] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        for argument, seconds in (("startup", startup_timeout_seconds), ("queue", queue_timeout_seconds)):
+            if seconds is not None and not seconds > 0:
+                raise ValueError(f"{argument}_timeout_seconds must be above 0.")
+        self.name = name
+        self.random_name_suffix = random_name_suffix
+        self.wait_for_completion = wait_for_completion
+        self.reattach_on_restart = reattach_on_restart
+        self.hold_driver = hold_driver
+        self.delete_on_termination = delete_on_termination
+        self.keep_on_failure = keep_on_failure
+        self.startup_timeout_seconds = startup_timeout_seconds
+        self.queue_timeout_seconds = queue_timeout_seconds
+        self.skip_on_exit_code = skip_on_exit_code
+
+    def execute(self, context: Any) -> Any:
+        owner = self._owner(context["ti"])
+        job = self._job(context, self._prepare(context), owner)
+        run = self._begin(context)
+        if self.reattach_on_restart and (saved := results.load(context)) is not None:
+            assignment, outcome = replace(saved[0], owner=owner), saved[1]
+            run.journal.note(f"An earlier try saw {assignment.target} succeed. It is not run again.")
+            results.push_assignment(context["ti"], assignment)
+            return self._finish(run, assignment, Report(assignment.target, outcome))
+        try:
+            admitted = run.submit(job)
+        except SubmissionError as error:
+            raise self._refusal(run, job, error) from None
+        if not self.wait_for_completion:
+            return results.return_value(admitted.assignment.target, None)
+        return self._wait(run, admitted.assignment, may_defer=not admitted.is_over)
+
+    def _prepare(self, context: Any) -> Prepared:
+        raise NotImplementedError
+
+    def _retry_adopts(self) -> bool:
+        return self.reattach_on_restart
+
+    def _owner(self, ti: Any) -> Owner:
+        now, limit = clock.now(), self.execution_timeout if self.wait_for_completion else None
+        return Owner(ti.try_number, now, after(now, limit.total_seconds()) if limit else None)
+
+    def _job(self, context: Any, prepared: Prepared, owner: Owner) -> Job:
+        for secret in prepared.secrets:
+            mask_secret(secret)
+        ti = context["ti"]
+        deployment_id = settings.text("deployment_id")
+        task = TaskIdentity(deployment_id, ti.dag_id, ti.run_id, ti.task_id, compat.map_index_of(ti), ti.max_tries)
+        terms = Terms(
+            startup_seconds=self.startup_timeout_seconds or settings.seconds("startup_timeout_seconds"),
+            queue_seconds=self.queue_timeout_seconds or settings.seconds("queue_timeout_seconds"),
+            hold=self.hold_driver,
+            keep_succeeded=not self.delete_on_termination,
+            keep_failed=not self.delete_on_termination or self.keep_on_failure,
+            force_delete=settings.flag("force_delete_lost_drivers"),
+        )
+        return Job(
+            prepared.blueprint,
+            names.check_namespace(self.namespace or prepared.namespace or self._address(context).namespace()),
+            str(self.name or prepared.name or self.task_id),
+            Origin(task, terms, handed_over=not self.wait_for_completion),
+            owner,
+            exact_name=not self.random_name_suffix,
+            reattach=self.reattach_on_restart,
+            logs=self.get_logs and self.wait_for_completion,
+            allow_unknown_fields=prepared.allow_unknown_fields,
+        )
+
+    def _refusal(self, run: TaskRun, job: Job, error: SubmissionError) -> SparkTaskError:
+        target = Target(job.blueprint.backend.resource.api_version, job.namespace, job.name_avoiding())
+        ending = Ending(State.FAILED, Cause(error.cause), str(error), clock.now())
+        outcome = Outcome(ending, target.name, target.namespace)
+        results.push_outcome(run.context["ti"], outcome)
+        return results.failure(Report(target, outcome))
+
+    def _exception_for(self, report: Report, error: SparkTaskError) -> BaseException:
+        outcome, codes = report.outcome, self.skip_on_exit_code
+        if outcome.ending.cause is Cause.EXECUTION_TIMEOUT:
+            return AirflowTaskTimeout(str(error))
+        # An interrupted driver's exit code says nothing of the job.
+        if outcome.ending.cause is Cause.DRIVER_FAILED and codes is not None:
+            skipping = [codes] if isinstance(codes, int) else codes
+            if outcome.exit_code in skipping:
+                return AirflowSkipException(f"The driver exited with code {outcome.exit_code}, which means skip.")
+        return error

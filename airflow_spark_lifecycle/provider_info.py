@@ -1,0 +1,64 @@
+"""What Airflow learns of this provider. It is read at every start, so it imports nothing of Airflow."""
+
+from typing import Any
+
+from airflow_spark_lifecycle import __version__
+
+SECTION = "spark_lifecycle"
+
+# Name: type, default, description.
+OPTIONS = {
+    "deployment_id": (
+        "string",
+        "",
+        "Tells this Airflow's applications from those of another Airflow in the same namespace. "
+        "Set it once, before the first run: a running job is not adopted under a new value.",
+    ),
+    "startup_timeout_seconds": ("integer", "600", "How long an attempt may take to start its driver."),
+    "queue_timeout_seconds": (
+        "integer",
+        "21600",
+        "How long an application may stay suspended, or its driver gated or unscheduled.",
+    ),
+    "force_delete_lost_drivers": (
+        "boolean",
+        "False",
+        "Force-delete a driver whose node doesn't answer, so that a retry can start. "
+        "If the node is only cut off, the job then runs twice.",
+    ),
+}
+
+_PACKAGE = "airflow_spark_lifecycle"
+_INTEGRATION = "Spark on Kubernetes"
+
+
+def get_provider_info() -> dict[str, Any]:
+    return {
+        "package-name": "airflow-spark-lifecycle",
+        "name": "Spark lifecycle",
+        "description": "Run Spark on Kubernetes: the true result, one run, nothing left behind.",
+        "versions": [__version__],
+        "operators": _modules("operators.spark_application"),
+        "sensors": _modules("sensors.spark_application"),
+        "hooks": _modules("hooks.spark_application"),
+        "triggers": _modules("triggers.spark_application"),
+        "config": {
+            SECTION: {
+                "description": "Defaults for the tasks of airflow-spark-lifecycle.",
+                "options": {
+                    name: {
+                        "description": text,
+                        "version_added": None,
+                        "type": kind,
+                        "example": None,
+                        "default": default,
+                    }
+                    for name, (kind, default, text) in OPTIONS.items()
+                },
+            }
+        },
+    }
+
+
+def _modules(*names: str) -> list[dict[str, Any]]:
+    return [{"integration-name": _INTEGRATION, "python-modules": [f"{_PACKAGE}.{name}" for name in names]}]

@@ -1,0 +1,1 @@
+"""The worker's side of a task, shared by the operators and the sensor."""

@@ -1,0 +1,78 @@
+"""What a task stores in Airflow, and what it raises."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from airflow_spark_lifecycle import compat
+from airflow_spark_lifecycle.exceptions import SparkInfrastructureError, SparkJobError, SparkTaskError
+from airflow_spark_lifecycle.lifecycle.report import Report
+from airflow_spark_lifecycle.model import diagnosis
+from airflow_spark_lifecycle.model.assignment import Assignment, Target
+from airflow_spark_lifecycle.model.outcome import Outcome
+from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json
+
+OUTCOME_KEY = "outcome"
+ASSIGNMENT_KEY = "spark_lifecycle_assignment"
+_SAVED_KEY = "spark_lifecycle_outcome"
+
+
+def return_value(target: Target, outcome: Outcome | None) -> Json:
+    metadata = {"name": target.name, "namespace": target.namespace, "uid": target.uid}
+    handed_over = {"version": FORMAT_VERSION, "application_name": target.name, "namespace": target.namespace}
+    return {**(outcome.to_xcom() if outcome else handed_over), "apiVersion": target.api_version, "metadata": metadata}
+
+
+def push_outcome(ti: Any, outcome: Outcome) -> None:
+    ti.xcom_push(key=OUTCOME_KEY, value=outcome.to_xcom())
+    if outcome.driver_pod is not None:
+        ti.xcom_push(key="pod_name", value=outcome.driver_pod)
+        ti.xcom_push(key="pod_namespace", value=outcome.namespace)
+
+
+def push_assignment(ti: Any, assignment: Assignment) -> None:
+    ti.xcom_push(key=ASSIGNMENT_KEY, value=assignment.to_json())
+
+
+def pull_own_assignment(ti: Any) -> Assignment | None:
+    stored = ti.xcom_pull(task_ids=ti.task_id, key=ASSIGNMENT_KEY, map_indexes=compat.map_index_of(ti))
+    return Assignment.from_json(stored) if stored else None
+
+
+def pull_all(ti: Any, task_ids: Iterable[str], key: str) -> Iterator[Json]:
+    """From these tasks, and from every instance of those that are mapped."""
+    for task_id in task_ids:
+        pulled = ti.xcom_pull(task_ids=task_id, key=key)
+        for each in pulled if isinstance(pulled, Iterable) and not isinstance(pulled, Mapping) else [pulled]:
+            if isinstance(each, dict) and "version" in each:
+                yield each
+
+
+def save(context: Any, assignment: Assignment, outcome: Outcome) -> None:
+    """Where a retry will find it, if this Airflow has such a place."""
+    if (store := compat.state_store(context)) is not None:
+        saved = {"max_tries": context["ti"].max_tries, "assignment": assignment.to_json(), "outcome": outcome.to_json()}
+        store.set(_SAVED_KEY, {"version": FORMAT_VERSION, **saved})
+
+
+def load(context: Any) -> tuple[Assignment, Outcome] | None:
+    """What an earlier try saved, unless the task has been cleared since."""
+    store = compat.state_store(context)
+    saved = store.get(_SAVED_KEY) if store is not None and context["ti"].try_number > 1 else None
+    if not saved or saved.get("max_tries") != context["ti"].max_tries:
+        return None
+    return Assignment.from_json(saved["assignment"]), Outcome.from_json(saved["outcome"])
+
+
+def failure(report: Report) -> SparkTaskError:
+    """The cause, the evidence, and what to try."""
+    outcome, ending = report.outcome, report.outcome.ending
+    state = ending.state.replace("_", " ").replace("lost", "was lost").replace("cancelled", "was cancelled")
+    lines = [f"Spark application {report.target} {state} ({ending.cause}). {ending.message}"]
+    is_jobs_own = ending.cause in diagnosis.JOBS_OWN_CAUSES
+    if is_jobs_own and report.clues.exception:
+        lines.append(f"From its log: {report.clues.exception}")
+    if remedy := diagnosis.REMEDIES.get(ending.cause):
+        lines.append(f"What to try: {remedy}")
+    return (SparkJobError if is_jobs_own else SparkInfrastructureError)("\n".join(lines), outcome.to_xcom())

@@ -1,0 +1,184 @@
+"""One stay of a task on a worker: the wait, and every way out of it."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
+from typing import Any, TypeVar
+
+from airflow.providers.common.compat.sdk import AirflowTaskTimeout
+
+from airflow_spark_lifecycle import compat
+from airflow_spark_lifecycle.errors import Superseded
+from airflow_spark_lifecycle.hooks.blocking import BlockingCall, BlockingCluster, Interrupted
+from airflow_spark_lifecycle.hooks.connection import ClusterAddress
+from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.kube.errors import Unavailable
+from airflow_spark_lifecycle.lifecycle import ending
+from airflow_spark_lifecycle.lifecycle.job import Job
+from airflow_spark_lifecycle.lifecycle.journal import Journal
+from airflow_spark_lifecycle.lifecycle.log_relay import LogOptions, read_rest_of_log
+from airflow_spark_lifecycle.lifecycle.monitor import Monitor
+from airflow_spark_lifecycle.lifecycle.needs import MissingPermissions
+from airflow_spark_lifecycle.lifecycle.report import Report
+from airflow_spark_lifecycle.lifecycle.submit import Admitted, adopt_or_submit, withdraw
+from airflow_spark_lifecycle.model.assignment import Assignment, OnKill, Role
+from airflow_spark_lifecycle.model.kills import should_let_go
+from airflow_spark_lifecycle.model.outcome import Cause, Ending, Outcome, State
+from airflow_spark_lifecycle.tasks import results
+from airflow_spark_lifecycle.triggers.spark_application import SparkApplicationTrigger
+
+_T = TypeVar("_T")
+
+
+class TaskRun:
+    def __init__(
+        self, context: Any, address: ClusterAddress, journal: Journal, logs: LogOptions, *, retry_adopts: bool = True
+    ) -> None:
+        self.context, self.journal = context, journal
+        self._ti, self._logs, self._retry_adopts = context["ti"], logs, retry_adopts
+        self._cluster = BlockingCluster(address)
+        self._call: BlockingCall[Any] | None = None
+        self._is_killed = False
+
+    def kill(self) -> None:
+        """Called from a signal handler, so it only interrupts. The interrupted call does the rest."""
+        self._is_killed = True
+        if self._call is not None:
+            self._call.cancel()
+
+    def call(self, work: Callable[[Cluster], Awaitable[_T]]) -> _T:
+        """Raises `Interrupted` if the task is killed, or has been."""
+        call = self._cluster.call(work)
+        self._call = call
+        if self._is_killed:
+            call.cancel()
+        return call.run()
+
+    def submit(self, job: Job) -> Admitted:
+        self._cluster.connect()
+        with self._ways_out(lambda cluster: withdraw(cluster, job, self.journal), OnKill.STOP):
+            admitted = self.call(lambda cluster: adopt_or_submit(cluster, job, self.journal))
+            results.push_assignment(self._ti, admitted.assignment)
+        return admitted
+
+    def wait(self, assignment: Assignment) -> Report:
+        with self.answerable_for(assignment):
+            try:
+                return self._monitor(assignment)
+            except AirflowTaskTimeout:
+                # Airflow's own timer was quicker than ours. The job may yet have succeeded.
+                return self._monitor(replace(assignment, deadline=clock.now()))
+
+    def wait_no_longer(self, assignment: Assignment) -> Report:
+        """The true outcome if there is one by now, and otherwise a timeout."""
+        return self.wait(replace(assignment, deadline=clock.now()))
+
+    def trigger_for(self, assignment: Assignment) -> SparkApplicationTrigger:
+        with self.answerable_for(assignment):
+            if self._is_killed:
+                raise Interrupted("The worker was told to end.")
+            return SparkApplicationTrigger(
+                assignment.target.name,
+                assignment.target.namespace,
+                self._logs.enabled,
+                log_tail_lines=self._logs.tail_lines,
+                api_version=assignment.target.api_version,
+                assignment=assignment.to_json(),
+                server_key=self._cluster.server_key,
+                **asdict(self._cluster.address),
+            )
+
+    def conclude(self, assignment: Assignment, report: Report) -> Report:
+        """Store the outcome, then clean up. Nothing that goes wrong from here on changes the outcome."""
+        assignment = replace(assignment, target=report.target)
+        # A sensor can't run the job again, so its retry needs a failure too, once the application is gone.
+        is_worth_saving = assignment.role is Role.OWNER and (report.outcome.succeeded or assignment.owner is None)
+        is_safe = not is_worth_saving or self._save(assignment, report.outcome)
+        try:
+            if (unread := report).unread_log is not None:
+                with suppress(Interrupted, AirflowTaskTimeout):
+                    report = self.call(lambda cluster: read_rest_of_log(cluster.client, unread, self.journal))
+            report = replace(report, outcome=report.clues.refine(report.outcome))
+            results.push_outcome(self._ti, report.outcome)
+        finally:
+            if is_safe:
+                succeeded = report.outcome.succeeded
+                self._clean(
+                    lambda cluster: ending.clean_up(cluster.client, assignment, self.journal, succeeded=succeeded)
+                )
+        return report
+
+    @contextmanager
+    def answerable_for(self, assignment: Assignment) -> Iterator[None]:
+        """Whatever is raised inside, the application is dealt with first."""
+
+        async def clean_up(cluster: Cluster) -> None:
+            if self._is_killed:
+                await ending.clean_up_after_kill(cluster.client, assignment, self.journal)
+            else:
+                await ending.clean_up(cluster.client, assignment, self.journal, succeeded=False)
+
+        with self._ways_out(clean_up, assignment.on_kill, assignment):
+            yield
+
+    def _monitor(self, assignment: Assignment) -> Report:
+        return self.call(lambda cluster: Monitor(cluster, assignment, self.journal, self._logs).wait())
+
+    @contextmanager
+    def _ways_out(
+        self, clean_up: Callable[[Cluster], Awaitable[None]], on_kill: OnKill, assignment: Assignment | None = None
+    ) -> Iterator[None]:
+        try:
+            yield
+        except (Superseded, MissingPermissions):
+            raise
+        except BaseException as error:
+            self._is_killed |= isinstance(error, Interrupted | KeyboardInterrupt) or compat.is_termination(error)
+            if not self._is_done_with_job(error, on_kill):
+                self.journal.warn("Leaving the job to the task's next try.")
+                raise
+            self._clean(clean_up)
+            if self._is_killed and assignment is not None and on_kill is not OnKill.LEAVE:
+                self._push_cancelled(assignment)
+            raise
+
+    def _is_done_with_job(self, error: BaseException, on_kill: OnKill) -> bool:
+        is_last_chance = not self._retry_adopts or self._ti.try_number > self._ti.max_tries
+        if isinstance(error, KeyboardInterrupt):
+            return True
+        if self._is_killed:
+            return should_let_go(self._read_state(), on_kill, is_last_chance=is_last_chance)
+        return is_last_chance or not isinstance(error, Unavailable)
+
+    def _read_state(self) -> str | None:
+        ti = self._ti
+        try:
+            return compat.read_task_state(ti.dag_id, ti.run_id, ti.task_id, compat.map_index_of(ti))
+        except Exception as error:
+            self.journal.warn(f"Could not read the task's state: {error!r}")
+            return None
+
+    def _save(self, assignment: Assignment, outcome: Outcome) -> bool:
+        try:
+            results.save(self.context, assignment, outcome)
+        except Exception as error:
+            self.journal.warn(f"Could not save the outcome ({error!r}), so {assignment.target} is left to the sweeper.")
+            return False
+        return True
+
+    def _clean(self, work: Callable[[Cluster], Awaitable[None]]) -> None:
+        try:
+            self._cluster.call(work).run(to_the_end=True)
+        except AirflowTaskTimeout:
+            pass  # It came after the outcome, and the clean-up has run to its end all the same.
+        except Exception as error:
+            self.journal.warn(f"Clean-up failed ({error}). `spark-lifecycle sweep` finishes it.")
+
+    def _push_cancelled(self, assignment: Assignment) -> None:
+        cancelled = Ending(State.CANCELLED, Cause.CANCELLED, "The task was killed.", clock.now())
+        # Airflow may no longer take anything from this try.
+        with suppress(Exception):
+            results.push_outcome(self._ti, Outcome(cancelled, assignment.target.name, assignment.target.namespace))

@@ -1,0 +1,125 @@
+"""Waiting, blocking or deferred, for any task that has an application."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+from airflow.providers.common.compat.sdk import BaseOperator, conf, get_current_context
+
+from airflow_spark_lifecycle import compat
+from airflow_spark_lifecycle.exceptions import SparkTaskError
+from airflow_spark_lifecycle.hooks.connection import DEFAULT_CONN_ID, ClusterAddress
+from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle.lifecycle.journal import Journal
+from airflow_spark_lifecycle.lifecycle.log_relay import LogOptions
+from airflow_spark_lifecycle.lifecycle.report import Report
+from airflow_spark_lifecycle.model.assignment import Assignment
+from airflow_spark_lifecycle.model.outcome import Cause
+from airflow_spark_lifecycle.tasks import results
+from airflow_spark_lifecycle.tasks.run import TaskRun
+from airflow_spark_lifecycle.triggers.events import WaitResult
+
+# The trigger enforces the deadline. Airflow's timeout is for when no triggerer runs it.
+_DEFER_MARGIN_SECONDS = 60
+
+
+class WaitingTask(BaseOperator):
+    template_fields: Sequence[str] = ("namespace", "kubernetes_conn_id", "config_file", "cluster_context")
+
+    def __init__(
+        self,
+        *,
+        namespace: str | None = None,
+        kubernetes_conn_id: str | None = DEFAULT_CONN_ID,
+        in_cluster: bool | None = None,
+        config_file: str | None = None,
+        cluster_context: str | None = None,
+        deferrable: bool = conf.getboolean("operators", "default_deferrable", fallback=False),
+        get_logs: bool = True,
+        log_tail_lines: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if log_tail_lines is not None and log_tail_lines < 1:
+            raise ValueError("log_tail_lines must be at least 1. For no log, set get_logs=False.")
+        self.namespace = namespace
+        self.kubernetes_conn_id = kubernetes_conn_id
+        self.in_cluster = in_cluster
+        self.config_file = config_file
+        self.cluster_context = cluster_context
+        self.deferrable = deferrable
+        self.get_logs = get_logs
+        self.log_tail_lines = log_tail_lines
+        self._run: TaskRun | None = None
+        self._is_killed = False
+
+    def execute_complete(self, context: Any, event: dict[str, Any]) -> Any:
+        run, result = self._begin(context), WaitResult.from_json(event)
+        report = result.report
+        if report is None:
+            run.journal.warn(f"The triggerer could not wait for the job, so this worker does. {result.error}")
+        # A triggerer whose connection leads to another cluster finds nothing either.
+        if report is None or report.outcome.ending.cause is Cause.APPLICATION_NOT_FOUND:
+            report = run.wait(result.assignment)
+        return self._finish(run, result.assignment, report)
+
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Any) -> Any:
+        # Not through the sensor's version of this method, which would soften a failure only when deferred.
+        if next_method != compat.TRIGGER_FAILED or (assignment := results.pull_own_assignment(context["ti"])) is None:
+            return BaseOperator.resume_execution(self, next_method, next_kwargs, context)
+        error = str((next_kwargs or {}).get("error"))
+        return self.execute_complete(context, WaitResult(assignment, error=error).to_json())
+
+    def on_kill(self) -> None:
+        self._is_killed = True
+        if self._run is not None:
+            self._run.kill()
+        elif compat.KILLS_BEFORE_RESUMING:
+            self._finish_if_overdue()
+
+    def _finish_if_overdue(self) -> None:
+        with suppress(Exception):
+            context = get_current_context()
+            assignment = results.pull_own_assignment(context["ti"])
+            # Airflow's count starts a little before ours.
+            left = clock.seconds_until(assignment.deadline) if assignment else None
+            if assignment is not None and left is not None and left < _DEFER_MARGIN_SECONDS:
+                self._is_killed = False
+                run = self._begin(context)
+                run.conclude(assignment, run.wait_no_longer(assignment))
+
+    def _address(self, context: Any) -> ClusterAddress:
+        return ClusterAddress(self.kubernetes_conn_id, self.in_cluster, self.config_file, self.cluster_context)
+
+    def _retry_adopts(self) -> bool:
+        return True
+
+    def _begin(self, context: Any) -> TaskRun:
+        logs = LogOptions(self.get_logs, self.log_tail_lines)
+        self._run = TaskRun(context, self._address(context), Journal(self.log), logs, retry_adopts=self._retry_adopts())
+        if self._is_killed:
+            self._run.kill()
+        return self._run
+
+    def _wait(self, run: TaskRun, assignment: Assignment, *, may_defer: bool = True) -> Any:
+        if self.deferrable and may_defer:
+            left = clock.seconds_until(assignment.deadline)
+            timeout = None if left is None else timedelta(seconds=left + _DEFER_MARGIN_SECONDS)
+            self.defer(trigger=run.trigger_for(assignment), method_name="execute_complete", timeout=timeout)
+        return self._finish(run, assignment, run.wait(assignment))
+
+    def _finish(self, run: TaskRun, assignment: Assignment, report: Report) -> Any:
+        report = run.conclude(assignment, report)
+        if not report.outcome.succeeded:
+            raise self._exception_for(report, results.failure(report))
+        run.journal.note(f"Spark application {report.target} succeeded.")
+        return self._result(report)
+
+    def _result(self, report: Report) -> Any:
+        return results.return_value(report.target, report.outcome)
+
+    def _exception_for(self, report: Report, error: SparkTaskError) -> BaseException:
+        return error

@@ -1,0 +1,135 @@
+"""The trigger."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import asdict
+from typing import Any
+
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+from asgiref.sync import sync_to_async
+
+from airflow_spark_lifecycle import compat
+from airflow_spark_lifecycle.backends.registry import DEFAULT_API_VERSION
+from airflow_spark_lifecycle.errors import Superseded
+from airflow_spark_lifecycle.hooks.connection import DEFAULT_CONN_ID, ClusterAddress
+from airflow_spark_lifecycle.hooks.pool import shared_cluster
+from airflow_spark_lifecycle.kube.errors import KubeError
+from airflow_spark_lifecycle.lifecycle.ending import clean_up_after_kill
+from airflow_spark_lifecycle.lifecycle.journal import Journal
+from airflow_spark_lifecycle.lifecycle.log_relay import LogOptions
+from airflow_spark_lifecycle.lifecycle.monitor import Monitor
+from airflow_spark_lifecycle.model.assignment import Assignment, OnKill, Role, Target
+from airflow_spark_lifecycle.model.kills import should_let_go
+from airflow_spark_lifecycle.model.redaction import redact
+from airflow_spark_lifecycle.triggers.events import WaitResult
+
+# Stored with every deferred task, so it must not follow a subclass or a move.
+_CLASS_PATH = "airflow_spark_lifecycle.triggers.spark_application.SparkApplicationTrigger"
+# A triggerer that is shutting down never answers.
+_TASK_STATE_SECONDS = 8
+
+_kills_in_progress: set[asyncio.Task[None]] = set()
+
+
+class SparkApplicationTrigger(BaseTrigger):
+    """Waits for an application on a shared watch. Records how each held driver ended, and only then releases it.
+
+    :param application_name: the application, or with `api_version="v1"` the driver pod.
+    :param namespace: where it is.
+    :param get_logs: copy the driver's log into the task log.
+    :param log_tail_lines: show only this many lines, once the driver has ended.
+    :param api_version: picks the backend.
+    :param assignment: set by the operators and the sensor.
+    :param server_key: set by the operators and the sensor.
+    """
+
+    def __init__(
+        self,
+        application_name: str,
+        namespace: str = "default",
+        get_logs: bool = True,
+        *,
+        log_tail_lines: int | None = None,
+        api_version: str = DEFAULT_API_VERSION,
+        kubernetes_conn_id: str | None = DEFAULT_CONN_ID,
+        in_cluster: bool | None = None,
+        config_file: str | None = None,
+        cluster_context: str | None = None,
+        assignment: dict[str, Any] | None = None,
+        server_key: str | None = None,
+        **from_a_newer_release: Any,
+    ) -> None:
+        super().__init__()
+        self.application_name = application_name
+        self.namespace = namespace
+        self.get_logs = get_logs
+        self.log_tail_lines = log_tail_lines
+        self.api_version = api_version
+        self._address = ClusterAddress(kubernetes_conn_id, in_cluster, config_file, cluster_context)
+        self._server_key = server_key
+        self._assignment = (
+            Assignment.from_json(assignment)
+            if assignment
+            else Assignment(Target(api_version, namespace, application_name), Role.KEEPER)
+        )
+        self._has_fired = False
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        return _CLASS_PATH, {
+            "application_name": self.application_name,
+            "namespace": self.namespace,
+            "get_logs": self.get_logs,
+            "log_tail_lines": self.log_tail_lines,
+            "api_version": self.api_version,
+            **asdict(self._address),
+            "assignment": self._assignment.to_json(),
+            "server_key": self._server_key,
+        }
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        result = await self._wait()
+        self._has_fired = True
+        yield TriggerEvent(result.to_json())
+
+    async def on_kill(self) -> None:
+        """Only a hint: Airflow also calls it when the trigger has moved to another triggerer."""
+        has_stake = self._assignment.on_kill is not OnKill.LEAVE or self._assignment.terms.hold
+        if self._has_fired or not has_stake or self.task_instance is None:
+            return
+        # Airflow cancels this method after about a second, so the work gets a task that outlives it.
+        task = asyncio.create_task(self._stop_if_asked(self.task_instance))
+        _kills_in_progress.add(task)
+        task.add_done_callback(_kills_in_progress.discard)
+        await asyncio.shield(task)
+
+    async def cleanup(self) -> None:
+        if not compat.TRIGGERS_HAVE_ON_KILL:
+            await self.on_kill()
+
+    async def _wait(self) -> WaitResult:
+        logs = LogOptions(self.get_logs, self.log_tail_lines)
+        try:
+            async with shared_cluster(self._address, self._server_key) as cluster:
+                report = await Monitor(cluster, self._assignment, Journal(self.log), logs).wait()
+        except Exception as error:
+            if not isinstance(error, KubeError | Superseded):
+                self.log.exception("The trigger failed.")
+            return WaitResult(self._assignment, error=redact(f"{type(error).__name__}: {error}"))
+        return WaitResult(self._assignment, report)
+
+    async def _stop_if_asked(self, ti: Any) -> None:
+        journal = Journal(self.log)
+        try:
+            async with asyncio.timeout(_TASK_STATE_SECONDS):
+                read_state = sync_to_async(compat.read_task_state)
+                state = await read_state(ti.dag_id, ti.run_id, ti.task_id, compat.map_index_of(ti))
+        except Exception as error:
+            journal.warn(f"Could not read the task's state: {error!r}")
+            state = None
+        if not should_let_go(state, self._assignment.on_kill):
+            journal.note(f"The trigger was cancelled, but the task is {state or 'unknown'}. The job goes on.")
+            return
+        async with shared_cluster(self._address, self._server_key) as cluster:
+            await clean_up_after_kill(cluster.client, self._assignment, journal)
