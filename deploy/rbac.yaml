@@ -1,0 +1,77 @@
+# What Airflow needs in a namespace where Spark runs. Apply it to each one:
+#
+#   kubectl apply --namespace JOBS -f deploy/rbac.yaml
+#
+# The subjects are the official Helm chart's service accounts, for a release `airflow` in the namespace `airflow`.
+# docs/permissions.md says what each verb is for, and which rules you can drop.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: spark-lifecycle-worker
+rules:
+  - apiGroups: [sparkoperator.k8s.io, spark.apache.org, spark.stackable.tech]
+    resources: [sparkapplications]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  # Only for Stackable, which runs spark-submit in a Job.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, delete]
+  # Only for SparkNativeOperator. The driver pod owns the other three, so they go when it does.
+  - apiGroups: [""]
+    resources: [pods, configmaps, secrets, services]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: spark-lifecycle-worker
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: spark-lifecycle-worker
+subjects:
+  - {kind: ServiceAccount, name: airflow-worker, namespace: airflow}
+  # Only for LocalExecutor, which runs tasks in the scheduler's pod.
+  - {kind: ServiceAccount, name: airflow-scheduler, namespace: airflow}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: spark-lifecycle-triggerer
+rules:
+  - apiGroups: [sparkoperator.k8s.io, spark.apache.org, spark.stackable.tech]
+    resources: [sparkapplications]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  # Only for Stackable.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: spark-lifecycle-triggerer
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: spark-lifecycle-triggerer
+subjects:
+  - {kind: ServiceAccount, name: airflow-triggerer, namespace: airflow}
