@@ -1,16 +1,18 @@
 """Finds the backend for an `apiVersion` or a pod."""
 
+from airflow_spark_lifecycle.backends.apache import Apache
 from airflow_spark_lifecycle.backends.kubeflow import Kubeflow
 from airflow_spark_lifecycle.backends.native.backend import Native
 from airflow_spark_lifecycle.backends.protocol import Backend, ManifestBackend
+from airflow_spark_lifecycle.backends.stackable import Stackable
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.kube.resources import Object, annotations_of
 from airflow_spark_lifecycle.model import marks
 
 NATIVE = Native()
-OPERATORS: tuple[ManifestBackend, ...] = (Kubeflow(),)
+OPERATORS: tuple[ManifestBackend, ...] = (Kubeflow(), Apache("v1"), Stackable())
 """One for each API group, at its preferred version."""
-_OLDER_VERSIONS: tuple[ManifestBackend, ...] = ()
+_OLDER_VERSIONS: tuple[ManifestBackend, ...] = (Apache("v1beta1"),)
 
 DEFAULT_API_VERSION = Kubeflow.resource.api_version
 

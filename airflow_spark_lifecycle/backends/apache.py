@@ -1,0 +1,198 @@
+"""The Apache Spark Kubernetes operator: `spark.apache.org`."""
+
+from __future__ import annotations
+
+from airflow_spark_lifecycle.backends.manifest import hold_from_creation, section
+from airflow_spark_lifecycle.backends.protocol import Stamp
+from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.kube.resources import Object, Resource, Selection, dig, labels_of
+from airflow_spark_lifecycle.model import diagnosis, marks
+from airflow_spark_lifecycle.model.application import Progress, Stage, changed_at
+from airflow_spark_lifecycle.model.driver import read_driver
+from airflow_spark_lifecycle.model.outcome import Cause, Ending, State
+from airflow_spark_lifecycle.model.redaction import mask, secrets_in
+from airflow_spark_lifecycle.model.stored import parse_time
+
+_NAME_LABEL = "spark.operator/spark-app-name"
+_TEMPLATE_FILE = "spark.kubernetes.driver.podTemplateFile"
+_CONTAINER_NAME = "spark.kubernetes.driver.podTemplateContainerName"
+_NAME_VARIABLE = "SPARK_APPLICATION_NAME"
+_DEFAULT_RESTARTS = 3
+_DEFAULT_BACKOFF_MILLIS = 30_000
+
+_RESTARTING = "ScheduledToRestart"
+_NOT_SCHEDULED = "SchedulingFailure"
+_TIMEOUTS = ("DriverStartTimedOut", "DriverReadyTimedOut", "ExecutorsStartTimedOut")
+_FAILURES = ("Failed", "DriverEvicted", _NOT_SCHEDULED, *_TIMEOUTS)
+_STOPPING = ("Succeeded", *_FAILURES)
+_TERMINATED = ("ResourceReleased", "TerminatedWithoutReleaseResources")
+_STARTING = ("DriverRequested", "DriverStarted")
+_RUNNING = (
+    *("DriverReady", "InitializedBelowThresholdExecutors"),
+    *("RunningHealthy", "RunningWithPartialCapacity", "RunningWithBelowThresholdExecutors"),
+)
+_STAGES = {
+    **dict.fromkeys(_RUNNING, Stage.RUNNING),
+    **dict.fromkeys((*_STOPPING, _RESTARTING), Stage.ENDED),
+    **dict.fromkeys(_TERMINATED, Stage.FINAL),
+}
+_RESTARTS_AFTER = {
+    "Always": _STOPPING,
+    "OnFailure": _FAILURES,
+    "OnInfrastructureFailure": ("DriverStartTimedOut", "ExecutorsStartTimedOut", _NOT_SCHEDULED),
+}
+
+
+class Apache:
+    submit_job = None
+    holds_application = True
+    driver_needs_owner = False
+
+    def __init__(self, version: str) -> None:
+        self.resource = Resource(f"spark.apache.org/{version}", "sparkapplications", "SparkApplication")
+
+    def drivers_of(self, name: str) -> Selection:
+        return Selection({_NAME_LABEL: name, **marks.DRIVER_LABELS})
+
+    def application_of(self, pod: Object) -> str | None:
+        return labels_of(pod).get(_NAME_LABEL)
+
+    def attempt_of(self, pod: Object) -> str | None:
+        """Spark's application id is NAME-ATTEMPT, unless the name is long or the user has set an id."""
+        name, _, attempt = labels_of(pod).get(marks.APP_ID_LABEL, "").rpartition("-")
+        return attempt if name == self.application_of(pod) and attempt.isdigit() else None
+
+    def prepare(self, manifest: Object, stamp: Stamp) -> frozenset[str]:
+        spec, conf = manifest["spec"], section(manifest, "spec", "sparkConf")
+        if spec.get("deploymentMode") == "ClientMode":
+            raise ManifestError(
+                "spec.deploymentMode is ClientMode, which the Apache operator can neither run nor delete. "
+                "Use ClusterMode."
+            )
+        for role, env_prefix in (("driver", "spark.kubernetes.driverEnv"), ("executor", "spark.executorEnv")):
+            conf.update({f"spark.kubernetes.{role}.label.{key}": value for key, value in stamp.labels.items()})
+            variables = (each.get("env") for each in _template_containers(spec, role))
+            if not any(each.get("name") == _NAME_VARIABLE for env in variables for each in _mappings(env)):
+                conf.setdefault(f"{env_prefix}.{_NAME_VARIABLE}", stamp.name)
+        if _TEMPLATE_FILE in conf and dig(spec, "driverSpec", "podTemplateSpec") is None:
+            return frozenset()  # Ours would override it, and we can't see what it calls the driver's container.
+        if stamp.hold:
+            hold_from_creation(section(manifest, "spec", "driverSpec", "podTemplateSpec"))
+        # Spark takes the first container anyway. Unless told so, the operator lets any sidecar's exit end the job.
+        first = next(iter(_template_containers(spec, "driver")), {})
+        conf.setdefault(_CONTAINER_NAME, first.get("name") or marks.DRIVER_CONTAINER)
+        return frozenset()
+
+    def restarts(self, manifest: Object) -> bool:
+        return _restart_config(manifest).get("restartPolicy") in _RESTARTS_AFTER
+
+    def progress(self, application: Object) -> Progress:
+        status, config = application.get("status") or {}, _restart_config(application)
+        state = dig(status, "currentState", "currentStateSummary") or ""
+        stage = _STAGES.get(state, Stage.STARTING)
+        counters = dig(status, "currentAttemptSummary", "attemptInfo") or {}
+        # While it waits to restart, the status already has the number of an attempt that hasn't begun.
+        attempt = (counters.get("id") or 0) - (state == _RESTARTING)
+        deciding = _deciding_state(status)
+        message = _failure_message(application, deciding)
+        is_decided = state in _STOPPING or stage is Stage.FINAL
+        return Progress(
+            state=state,
+            stage=stage,
+            attempt_id=str(attempt) if state else None,
+            attempts=attempt + (deciding.get("currentStateSummary") not in (None, "Submitted", _NOT_SCHEDULED)),
+            will_retry=stage is not Stage.FINAL and _will_retry(state, config, counters),
+            never_ends=config.get("restartPolicy") == "Always",
+            backoff_seconds=_longest_backoff_millis(config) / 1000 if stage is Stage.ENDED else 0,
+            submitting=state in ("", "Submitted", _RESTARTING),
+            result=_result(application, deciding, message) if is_decided else None,
+            message=message if state in _STOPPING else "",
+        )
+
+
+def _mappings(entries: object) -> list[Object]:
+    """The API server refuses anything else, and says where."""
+    return [each for each in entries if isinstance(each, dict)] if isinstance(entries, list) else []
+
+
+def _template_containers(spec: Object, role: str) -> list[Object]:
+    return _mappings(dig(spec, f"{role}Spec", "podTemplateSpec", "spec", "containers"))
+
+
+def _restart_config(application: Object) -> Object:
+    config = dig(application, "spec", "applicationTolerations", "restartConfig")
+    return config if isinstance(config, dict) else {}
+
+
+def _deciding_state(status: Object) -> Object:
+    """The terminated states say nothing of the outcome: the one before them does."""
+    history = status.get("stateTransitionHistory") or {}
+    newest_first = (status.get("currentState") or {}, *map(history.get, sorted(history, key=int, reverse=True)))
+    return next((each for each in newest_first if each.get("currentStateSummary") not in _TERMINATED), {})
+
+
+def _will_retry(state: str, config: Object, counters: Object) -> bool:
+    if state not in (*_STARTING, *_RUNNING, *_STOPPING):
+        return True  # A driver is yet to come, or the state is new to us.
+    restarts_after = _RESTARTS_AFTER.get(config.get("restartPolicy") or "", ())
+    if not restarts_after or (state in _STOPPING and state not in restarts_after):
+        return False
+    if config.get("restartCounterResetMillis", -1) >= 0:
+        return True  # The counters may start over. If they don't, a terminated state follows at once.
+    limits = {"restartCounter": config.get("maxRestartAttempts", _DEFAULT_RESTARTS)}
+    if state == _NOT_SCHEDULED and "maxRestartOnSchedulingFailure" in config:
+        limits["schedulingFailureRestartCounter"] = config["maxRestartOnSchedulingFailure"]
+    elif state in _FAILURES and "maxRestartOnFailure" in config:
+        limits["failureRestartCounter"] = config["maxRestartOnFailure"]
+    return all((counters.get(counter) or 0) < limit for counter, limit in limits.items())
+
+
+def _longest_backoff_millis(config: Object) -> float:
+    special = (config.get(f"restartBackoffMillisFor{kind}") or 0 for kind in ("Failure", "SchedulingFailure"))
+    return float(max(config.get("restartBackoffMillis", _DEFAULT_BACKOFF_MILLIS), *special))
+
+
+def _failure_message(application: Object, state: Object) -> str:
+    if state.get("currentStateSummary") not in _FAILURES:
+        return ""
+    # Masked before it is shortened, or half a secret could be left.
+    return diagnosis.essence(mask(state.get("message") or "", secrets_in(application.get("spec"))))
+
+
+def _result(application: Object, state: Object, message: str) -> Ending:
+    summary = state.get("currentStateSummary")
+    at = parse_time(state.get("lastTransitionTime")) or changed_at(application)
+    said = f"The application says {summary}: {message}"
+    if summary == "Succeeded":
+        return Ending(State.SUCCEEDED, Cause.COMPLETED, "The driver is gone; the application says Succeeded.", at)
+    if summary == _NOT_SCHEDULED:
+        return Ending(State.FAILED, diagnosis.refusal_cause(message), f"The submission failed: {message}", at)
+    if summary in _TIMEOUTS:
+        remedy = "That limit is the operator's own, in spec.applicationTolerations.applicationTimeoutConfig."
+        return Ending(State.TIMED_OUT, Cause.STARTUP_TIMEOUT, f"{said} {remedy}", at)
+    if summary == "DriverEvicted":
+        return Ending(State.FAILED, Cause.EVICTED, said, at)
+    if summary != "Failed":
+        return Ending(
+            State.FAILED, Cause.APPLICATION_DELETED, "The application was deleted before it had finished.", at
+        )
+    if message.startswith("Driver removed."):
+        return Ending(State.LOST, Cause.DRIVER_NOT_FOUND, said, at)
+    code = _observed_exit_code(application, state)
+    if code is None:
+        return Ending(State.FAILED, Cause.APPLICATION_FAILED, said, at)
+    seen = f"The driver is gone; the application saw it exit with code {code}."
+    return (
+        Ending(State.FAILED, Cause.DRIVER_FAILED, seen, at)
+        if code
+        else Ending(State.SUCCEEDED, Cause.COMPLETED, seen, at)
+    )
+
+
+def _observed_exit_code(application: Object, state: Object) -> int | None:
+    """The operator keeps the status of a pod that it calls failed, though only a sidecar may have."""
+    container = dig(application, "spec", "sparkConf", _CONTAINER_NAME) or marks.DRIVER_CONTAINER
+    driver = read_driver(
+        {"spec": {"containers": [{"name": container}]}, "status": state.get("lastObservedDriverStatus")}
+    )
+    return driver.termination.exit_code if driver.termination and driver.disruption is None else None

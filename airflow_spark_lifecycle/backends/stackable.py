@@ -1,0 +1,67 @@
+"""The Stackable operator for Apache Spark: `spark.stackable.tech`."""
+
+from __future__ import annotations
+
+from airflow_spark_lifecycle.backends.manifest import add_env, append_once, section
+from airflow_spark_lifecycle.backends.protocol import Stamp
+from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.kube.resources import Object, Resource, Selection, dig, labels_of
+from airflow_spark_lifecycle.model import marks
+from airflow_spark_lifecycle.model.application import Progress, Stage, changed_at
+from airflow_spark_lifecycle.model.outcome import Cause, Ending, State
+
+_NAME_LABEL = "app.kubernetes.io/instance"
+_MANAGER_LABEL = "app.kubernetes.io/managed-by"
+_MANAGER = "spark.stackable.tech_sparkapplication"
+
+_STAGES = {"Running": Stage.RUNNING, "Succeeded": Stage.FINAL, "Failed": Stage.FINAL}
+
+
+class Stackable:
+    resource = Resource("spark.stackable.tech/v1alpha1", "sparkapplications", "SparkApplication")
+    submit_job = Resource("batch/v1", "jobs", "Job")
+    # Nothing expires it, and a finalizer would delay the cascade that stops its submit Job and its driver.
+    holds_application = False
+    driver_needs_owner = True
+
+    def drivers_of(self, name: str) -> Selection:
+        return Selection({_NAME_LABEL: name, _MANAGER_LABEL: _MANAGER, **marks.DRIVER_LABELS})
+
+    def application_of(self, pod: Object) -> str | None:
+        labels = labels_of(pod)
+        return labels.get(_NAME_LABEL) if labels.get(_MANAGER_LABEL) == _MANAGER else None
+
+    def attempt_of(self, pod: Object) -> str | None:
+        return None
+
+    def prepare(self, manifest: Object, stamp: Stamp) -> frozenset[str]:
+        if manifest["spec"].get("mode") == "client":
+            raise ManifestError("spec.mode is client, so there would be no driver pod to follow. Use cluster.")
+        # A SparkApplicationTemplate can replace a role's podOverrides and envOverrides, but not sparkConf or env.
+        # The operator pastes sparkConf into a bash script: these keys and values are names, which need no quoting.
+        conf = section(manifest, "spec", "sparkConf")
+        for role in ("driver", "executor"):
+            conf.update({f"spark.kubernetes.{role}.label.{key}": value for key, value in stamp.labels.items()})
+        # A submit pod that waits for the driver can be evicted meanwhile, and its Job may then submit again.
+        conf.setdefault("spark.kubernetes.submission.waitAppCompletion", "false")
+        add_env(manifest["spec"], {"SPARK_APPLICATION_NAME": stamp.name})
+        section(manifest, "spec", "job", "podOverrides", "metadata", "labels").update(stamp.labels)
+        if stamp.hold:
+            metadata = section(manifest, "spec", "driver", "podOverrides", "metadata")
+            append_once(metadata, "finalizers", marks.DRIVER_FINALIZER)
+        return frozenset()
+
+    def restarts(self, manifest: Object) -> bool:
+        return False
+
+    def progress(self, application: Object) -> Progress:
+        """The status is only a copy of the phase of whichever driver changed last."""
+        phase = dig(application, "status", "phase") or ""
+        return Progress(phase, _STAGES.get(phase, Stage.STARTING), result=_result(application, phase))
+
+
+def _result(application: Object, phase: str) -> Ending | None:
+    said = f"The driver is gone; the application says {phase}."
+    if phase == "Succeeded":
+        return Ending(State.SUCCEEDED, Cause.COMPLETED, said, changed_at(application))
+    return Ending(State.FAILED, Cause.APPLICATION_FAILED, said, changed_at(application)) if phase == "Failed" else None
