@@ -1,0 +1,69 @@
+"""One cluster for the whole run, shared by every xdist worker."""
+
+import contextlib
+import os
+import tempfile
+
+import hypothesis
+import pytest
+
+from tests.support import tiers
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+_RESOURCES = pytest.StashKey[contextlib.ExitStack]()
+_STARTED = pytest.StashKey[dict]()
+
+
+def pytest_addoption(parser):
+    group = parser.getgroup("tiers", "where the scenarios run")
+    group.addoption("--tier", choices=("sandbox", "node", "cluster"), default="sandbox")
+    group.addoption("--backends", help="comma-separated; by default all, or on a cluster those whose CRD it has")
+    group.addoption("--namespace", help="on a cluster: the only namespace that the tests touch")
+    group.addoption("--shell-image", default="busybox:stable", help="on a cluster: any image with sh, grep and sleep")
+    group.addoption("--spark-image", default="spark:4.0.1-python3", help="on a cluster: a Spark image with Python")
+    group.addoption("--service-account", help="on a cluster: the drivers' account, if not the operator's usual one")
+
+
+def pytest_configure(config):
+    resources = config.stash[_RESOURCES] = contextlib.ExitStack()
+    config.stash[_STARTED] = dict(getattr(config, "workerinput", {}).get("started", {}))
+    config.add_cleanup(resources.close)
+    if config.option.tier == "cluster" and not (config.option.namespace and os.environ.get("KUBECONFIG")):
+        raise pytest.UsageError("The cluster tier needs KUBECONFIG and a namespace: make test-cluster NAMESPACE=name")
+    # Before Airflow is imported, so that nobody's own installation or cluster is touched.
+    for name in [name for name in os.environ if name.startswith(("AIRFLOW_", "KUBERNETES_SERVICE_"))]:
+        del os.environ[name]
+    home = os.environ["AIRFLOW_HOME"] = resources.enter_context(tempfile.TemporaryDirectory(prefix="airflow-"))
+    os.environ["AIRFLOW__CORE__LOAD_EXAMPLES"] = "False"
+    if config.option.tier != "cluster":
+        os.environ["KUBECONFIG"] = os.path.join(home, "no-kubeconfig")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    name = node.config.option.tier
+    if not tiers.unavailable_reason(name):
+        node.workerinput["started"] = {name: _started(node.config, name)}
+
+
+def _started(config, name):
+    started = config.stash[_STARTED]
+    if name not in started:
+        started[name] = config.stash[_RESOURCES].enter_context(tiers.start(name))
+    return started[name]
+
+
+@pytest.fixture(scope="session")
+def stand_ins(pytestconfig):
+    """A running sandbox, with its node and controllers."""
+    return tiers.sandbox_at(_started(pytestconfig, "sandbox"))
+
+
+@pytest.fixture(scope="session")
+def tier(pytestconfig):
+    name = pytestconfig.option.tier
+    if reason := tiers.unavailable_reason(name):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"THE {name.upper()} TIER DID NOT RUN. {reason}")
+    return tiers.describe(name, _started(pytestconfig, name), pytestconfig.option)

@@ -1,0 +1,213 @@
+"""A stand-in for Airflow's side of a task, so that a scenario takes seconds. The live tests use the real one.
+
+Like Airflow, it gives each phase a new operator, and passes the trigger and its event through JSON.
+"""
+
+import asyncio
+import contextlib
+import json
+import threading
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from importlib import import_module
+
+from airflow.providers.common.compat.sdk import TaskDeferred
+
+from airflow_spark_lifecycle import compat
+from tests.support.world import PATIENCE_SECONDS, eventually
+
+TASKS = {}
+
+
+def read_task_state(dag_id, run_id, task_id, map_index):
+    return TASKS[run_id, task_id, map_index].state
+
+
+def through_json(value):
+    return json.loads(json.dumps(value))
+
+
+class Log:
+    def __init__(self):
+        self.lines = []
+
+    def info(self, message, *args, **options):
+        self.lines.append(message % args if args else message)
+
+    debug = warning = error = exception = info
+
+    def __str__(self):
+        return "\n".join(self.lines)
+
+    def __contains__(self, text):
+        return text in str(self)
+
+
+class Store(dict):
+    def set(self, key, value):
+        self[key] = through_json(value)
+
+
+@dataclass
+class TaskInstance:
+    run_id: str
+    task_id: str
+    map_index: int
+    try_number: int
+    max_tries: int
+    xcoms: dict = field(default_factory=dict)
+    dag_id: str = "scenario"
+
+    def xcom_push(self, key, value):
+        self.xcoms[key] = through_json(value)
+
+    def xcom_pull(self, task_ids, key="return_value", map_indexes=-1):
+        return TASKS[self.run_id, task_ids, map_indexes].xcoms.get(key)
+
+
+class Task:
+    """One task instance. `build` makes its operator."""
+
+    def __init__(self, world, build, *, retries=0, map_index=-1, has_store=True):
+        self.world, self.build, self.retries, self.map_index = world, build, retries, map_index
+        self.task_id = build().task_id
+        self.try_number, self.max_tries, self.state = 0, retries, "cleared"
+        self.store = Store() if has_store else None
+        self.triggerer_connection = world.connections["triggerer"]
+        self.log, self.tries = Log(), []
+        TASKS[world.name, self.task_id, map_index] = self
+        world.tasks.append(self)
+
+    @property
+    def xcoms(self):
+        return self.tries[-1].ti.xcoms
+
+    def start(self, *, paused=False):
+        """The next try. `paused`: it submits, and doesn't begin to wait until it is resumed."""
+        self.try_number += 1
+        self.state = "running"
+        self.tries.append(Try(self, paused))
+        self.tries[-1].thread.start()
+        return self.tries[-1]
+
+    def clear(self):
+        self.state, self.max_tries = "cleared", self.try_number + self.retries
+
+    def abandon(self):
+        self.state = "running"
+        for each in self.tries:
+            each.abandon()
+
+
+class Try:
+    def __init__(self, task, paused):
+        self.task = task
+        self.ti = TaskInstance(task.world.name, task.task_id, task.map_index, task.try_number, task.max_tries)
+        self.context = {"ti": self.ti, "task_state_store": task.store}
+        self.thread = threading.Thread(target=self._main, daemon=True)
+        self.operator = self.deferral = self.event = self._cancel_trigger = None
+        self.before_resuming = lambda: None
+        self.may_wait, self.has_submitted, self._result = threading.Event(), threading.Event(), Future()
+        if not paused:
+            self.may_wait.set()
+
+    def result(self):
+        """What the task returned. Raises what it raised."""
+        return self._result.result(PATIENCE_SECONDS * 2)
+
+    def error(self):
+        error = self._result.exception(PATIENCE_SECONDS * 2)
+        assert error is not None, f"the task succeeded:\n{self.task.log}"
+        return error
+
+    @property
+    def is_over(self):
+        return self._result.done()
+
+    @property
+    def outcome(self):
+        self._result.exception(PATIENCE_SECONDS * 2)
+        return self.ti.xcoms["outcome"]
+
+    def resume(self):
+        self.may_wait.set()
+
+    def until_logged(self, text):
+        eventually(lambda: str(self.task.log), lambda log: text in log)
+
+    def kill(self, state):
+        """What Airflow does to a try, wherever it is, when its task is now in this state."""
+        self.task.state = state
+        if self.operator.deferrable:
+            eventually(lambda: self._cancel_trigger)()
+        else:
+            self.operator.on_kill()
+        self._result.exception(PATIENCE_SECONDS)
+
+    def abandon(self):
+        self.may_wait.set()
+        if not self.is_over and self.operator is not None:
+            self.operator.on_kill()
+            with contextlib.suppress(RuntimeError):
+                (self._cancel_trigger or list)()
+
+    def _main(self):
+        try:
+            try:
+                value = self._new_operator().execute(self.context)
+            except TaskDeferred as deferral:
+                self.deferral = deferral
+                value = self._deferred(deferral)
+            self.ti.xcom_push("return_value", value)
+            self._result.set_result(value)
+        except BaseException as error:
+            self._result.set_exception(error)
+
+    def _new_operator(self):
+        operator = self.task.build()
+        operator._log = operator._cached_logger = self.task.log
+        wait = operator._wait
+
+        def wait_when_resumed(*args, **kwargs):
+            if not operator.deferrable:
+                self._pause()
+            return wait(*args, **kwargs)
+
+        operator._wait = wait_when_resumed
+        self.operator = operator
+        return operator
+
+    def _pause(self):
+        self.has_submitted.set()
+        self.may_wait.wait()
+
+    def _deferred(self, deferral):
+        self._pause()
+        self.event = through_json(asyncio.run(self._run_trigger(self.new_trigger())))
+        self.before_resuming()
+        return self._new_operator().resume_execution(deferral.method_name, {"event": self.event}, self.context)
+
+    def new_trigger(self):
+        path, arguments = through_json(self.deferral.trigger.serialize())
+        module, _, name = path.rpartition(".")
+        trigger = getattr(import_module(module), name)(
+            **{**arguments, "kubernetes_conn_id": self.task.triggerer_connection}
+        )
+        trigger._log, trigger.task_instance = self.task.log, self.ti
+        return trigger
+
+    async def _run_trigger(self, trigger):
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        self._cancel_trigger = lambda: loop.call_soon_threadsafe(task.cancel)
+        try:
+            return (await anext(trigger.run())).payload
+        except asyncio.CancelledError:
+            if compat.TRIGGERS_HAVE_ON_KILL:
+                await trigger.on_kill()
+            raise TriggerCancelled from None
+        finally:
+            await trigger.cleanup()
+
+
+class TriggerCancelled(Exception):
+    pass
