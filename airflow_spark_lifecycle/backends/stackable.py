@@ -5,7 +5,7 @@ from __future__ import annotations
 from airflow_spark_lifecycle.backends.manifest import add_env, append_once, section
 from airflow_spark_lifecycle.backends.protocol import Stamp
 from airflow_spark_lifecycle.errors import ManifestError
-from airflow_spark_lifecycle.kube.resources import Object, Resource, Selection, dig, labels_of
+from airflow_spark_lifecycle.kube.resources import JOBS, Object, Resource, Selection, dig, labels_of
 from airflow_spark_lifecycle.model import marks
 from airflow_spark_lifecycle.model.application import Progress, Stage, changed_at
 from airflow_spark_lifecycle.model.outcome import Cause, Ending, State
@@ -19,7 +19,7 @@ _STAGES = {"Running": Stage.RUNNING, "Succeeded": Stage.FINAL, "Failed": Stage.F
 
 class Stackable:
     resource = Resource("spark.stackable.tech/v1alpha1", "sparkapplications", "SparkApplication")
-    submit_job = Resource("batch/v1", "jobs", "Job")
+    submit_job = JOBS
     # Nothing expires it, and a finalizer would delay the cascade that stops its submit Job and its driver.
     holds_application = False
     driver_needs_owner = True

@@ -18,7 +18,7 @@ from airflow_spark_lifecycle.sandbox.programs import READY_LINE, Programs
 from airflow_spark_lifecycle.sandbox.reaper import Reaper
 
 OWN_CRDS = tuple(sorted((Path(__file__).parent / "crds").glob("*.yaml")))
-CONTROLLERS = ("kubeflow",)
+CONTROLLERS = ("kubeflow", "apache", "stackable")
 DRIVER_ACCOUNT = "spark"
 
 _JOB_RESOURCES = ("/api/v1/pods", "/api/v1/configmaps", "/api/v1/services", "/apis/batch/v1/jobs")
@@ -109,7 +109,7 @@ def running(
 ) -> Iterator[Sandbox]:
     """Run a sandbox for the length of a `with` block. Its processes and its folder go even if the caller is killed.
 
-    `controllers` names modules of the `controllers` package. `folder` must not exist; the default is a temporary one.
+    `controllers` names the operators to stand in for. `folder` must not exist; the default is a temporary one.
     """
     binaries = tools.control_plane_programs()
     java_home = tools.java_home() if node else None
@@ -125,7 +125,7 @@ def running(
                     continue
                 raise
             control_plane.start_controller_manager()
-            stand_ins = {name: [f"controllers.{name}"] for name in controllers}
+            stand_ins = {"controllers": ["controllers", "--only", *controllers]} if controllers else {}
             if java_home:
                 stand_ins["node"] = _node_arguments(sandbox, control_plane, java_home)
             _finish_start(sandbox, programs, stand_ins)

@@ -11,7 +11,9 @@ import yaml
 from airflow_spark_lifecycle.sandbox import cluster
 
 REAL_CRDS = Path(__file__).parents[3] / "shared" / "crds"
-OWN_KUBEFLOW_CRD = Path(cluster.__file__).parent / "crds" / "kubeflow.yaml"
+OWN_CRDS = Path(cluster.__file__).parent / "crds"
+OWN_KUBEFLOW_CRD = OWN_CRDS / "kubeflow.yaml"
+VERSIONS = {"kubeflow": "2.5.2", "apache": "1.0.0", "stackable": "26.3.0"}
 
 # What a driver may say under a CRD that is older than `template`.
 OLD_DRIVER_FIELDS = [
@@ -21,14 +23,22 @@ OLD_DRIVER_FIELDS = [
 ]
 
 
+def crd_of(operator):
+    real = REAL_CRDS / f"{operator}-{VERSIONS[operator]}.yaml"
+    return real if real.exists() else OWN_CRDS / f"{operator}.yaml"
+
+
 def kubeflow_crd():
-    real = REAL_CRDS / "kubeflow-2.5.2.yaml"
-    return real if real.exists() else OWN_KUBEFLOW_CRD
+    return crd_of("kubeflow")
+
+
+def crds():
+    return [crd_of(operator) for operator in VERSIONS]
 
 
 def sandbox(**options):
     """A context manager that gives a running `Sandbox`. The options are those of `cluster.running`."""
-    return cluster.running(**{"crds": [kubeflow_crd()], **options})
+    return cluster.running(**{"crds": crds(), **options})
 
 
 def control_plane(**options):

@@ -1,1 +1,1 @@
-"""Stand-ins for the Spark operators. Each runs as `python -m MODULE --kubeconfig FILE`."""
+"""Stand-ins for the Spark operators. `python -m PACKAGE --kubeconfig FILE` runs them in one process."""

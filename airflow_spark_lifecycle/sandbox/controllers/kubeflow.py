@@ -14,7 +14,6 @@ from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.errors import Conflict, KubeError
 from airflow_spark_lifecycle.kube.resources import PODS, SERVICES, Object, Ref, dig, is_deleting, labels_of
-from airflow_spark_lifecycle.sandbox import stand_in
 from airflow_spark_lifecycle.sandbox.controllers import kubeflow_submission, spark_submit
 from airflow_spark_lifecycle.sandbox.controllers.kubeflow_submission import (
     APP_NAME_LABEL,
@@ -23,12 +22,11 @@ from airflow_spark_lifecycle.sandbox.controllers.kubeflow_submission import (
     SUBMISSION_LABEL,
     driver_name,
 )
-from airflow_spark_lifecycle.sandbox.controllers.loop import Controller
+from airflow_spark_lifecycle.sandbox.controllers.loop import Controller, half_a_submission
 from airflow_spark_lifecycle.sandbox.stand_in import fault_number, key_of, timestamp
 
 log = logging.getLogger(__name__)
 
-_SUBMIT_SECONDS = 0.1
 _MISSING_DRIVER_GRACE_SECONDS = 10
 _RETRY_INTERVAL_SECONDS = 5
 _UI_PORT = 4040
@@ -102,13 +100,14 @@ class KubeflowController(Controller):
             submissionAttempts=status.get("submissionAttempts", 0) + 1,
         )
         log.info("Submitting %s/%s", *key_of(application))
-        # The pod is created halfway, so that there is time both before it exists and before the status tells of it.
-        half = fault_number(application, "submit-seconds", _SUBMIT_SECONDS) / 2
+        half = half_a_submission(application)
         try:
             await asyncio.sleep(half)
             if status["submissionAttempts"] <= fault_number(application, "fail-submissions"):
                 raise spark_submit.SubmissionFailed("the annotation fail-submissions asked for this failure")
-            await spark_submit.carry_out(self.client, _plan(application, status["submissionID"]))
+            with spark_submit.reading_spec():
+                planned = kubeflow_submission.plan(application, status["submissionID"])
+            await spark_submit.carry_out(self.client, planned)
             await asyncio.sleep(half)
         except spark_submit.SubmissionFailed as error:
             _enter(status, "SUBMISSION_FAILED", f"failed to run spark-submit: {error}")
@@ -244,13 +243,6 @@ class KubeflowController(Controller):
         return bool(resources)
 
 
-def _plan(application: Object, submission_id: str) -> spark_submit.Plan:
-    try:
-        return kubeflow_submission.plan(application, submission_id)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:  # The sandbox's own CRD validates nothing.
-        raise spark_submit.SubmissionFailed(f"the spec is not valid: {error!r}") from error
-
-
 def _state(status: Object) -> str:
     return dig(status, "applicationState", "state") or ""
 
@@ -298,9 +290,3 @@ def _seconds_left(since: str | None, seconds: float) -> float:
 def _ui_service_name(application: str) -> str:
     name = f"{application}-ui-svc"
     return name if len(name) <= 63 else f"{application[:47]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}-ui-svc"
-
-
-if __name__ == "__main__":
-    stand_in.serve(
-        stand_in.argument_parser(__doc__).parse_args().kubeconfig, lambda client: KubeflowController(client).run()
-    )

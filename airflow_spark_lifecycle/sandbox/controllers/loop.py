@@ -7,15 +7,20 @@ from typing import ClassVar
 
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.errors import Conflict, NotFound
-from airflow_spark_lifecycle.kube.resources import PODS, Object, Resource, Selection, labels_of
+from airflow_spark_lifecycle.kube.resources import PODS, Object, Ref, Resource, Selection, labels_of
 from airflow_spark_lifecycle.kube.transport import Request
 from airflow_spark_lifecycle.kube.watch import Scope, list_and_watch
-from airflow_spark_lifecycle.sandbox.programs import READY_LINE
 from airflow_spark_lifecycle.sandbox.stand_in import Key, Mirror, fault_is_set, fault_number, key_of
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 2
+_SUBMIT_SECONDS = 0.1
+
+
+def half_a_submission(application: Object) -> float:
+    """The driver is created halfway, so that there is time both before it exists and before anything tells of it."""
+    return fault_number(application, "submit-seconds", _SUBMIT_SECONDS) / 2
 
 
 class Controller(abc.ABC):
@@ -24,12 +29,12 @@ class Controller(abc.ABC):
     resource: ClassVar[Resource]
     application_label: ClassVar[str]
     """The pod label that holds the application's name."""
+    _group: asyncio.TaskGroup
 
     def __init__(self, client: Client) -> None:
         self.client = client
         self._applications = Mirror(self._on_application)
         self.pods = Mirror(self._on_pod)
-        self._group = asyncio.TaskGroup()
         self._wakers: dict[Key, asyncio.Event] = {}
         self._driver_changed_at: dict[Key, float] = {}
 
@@ -37,26 +42,27 @@ class Controller(abc.ABC):
     async def reconcile(self, application: Object) -> float | None:
         """One pass. It may return the seconds until the next; after a `Conflict` it is run again from the start."""
 
-    @abc.abstractmethod
-    def application_edited(self, old: Object, new: Object) -> None:
+    def application_edited(self, old: Object, new: Object) -> None:  # noqa: B027
         """Told of every update, before the pass that it causes."""
 
-    @abc.abstractmethod
     def notices(self, old_pod: Object, new_pod: Object) -> bool:
         """Whether this update of a pod causes a pass."""
+        return old_pod.get("status") != new_pod.get("status")
 
-    async def run(self) -> None:
+    async def start(self, group: asyncio.TaskGroup) -> None:
+        """Returns once it is watching, and goes on in `group`."""
+        self._group = group
         pods = Scope(PODS, None, Selection({self.application_label: None}))
-        async with self._group:
-            self._group.create_task(list_and_watch(self.client, pods, self.pods))
-            await self.pods.listed.wait()
-            self._group.create_task(list_and_watch(self.client, Scope(self.resource, None), self._applications))
-            await self._applications.listed.wait()
-            log.info(READY_LINE)
+        group.create_task(list_and_watch(self.client, pods, self.pods))
+        await self.pods.listed.wait()
+        group.create_task(list_and_watch(self.client, Scope(self.resource, None), self._applications))
+        await self._applications.listed.wait()
 
-    def pods_of(self, application: Object, role: str) -> list[Object]:
+    def pods_of(self, application: Object, role: str | None) -> list[Object]:
+        """With no role, all of them."""
         namespace, name = key_of(application)
-        wanted = Selection({self.application_label: name, "spark-role": role}, {"metadata.namespace": namespace})
+        labels = {self.application_label: name, **({"spark-role": role} if role else {})}
+        wanted = Selection(labels, {"metadata.namespace": namespace})
         return [pod for pod in self.pods.objects.values() if wanted.matches(pod)]
 
     async def write_status(self, application: Object, status: Object) -> None:
@@ -64,6 +70,18 @@ class Controller(abc.ABC):
         if status != application.get("status"):
             path = self.resource.path(*key_of(application), "status")
             await self.client.request(Request("PUT", path, body={**application, "status": status}))
+
+    async def overwrite_status(self, application: Object, status: Object) -> None:
+        """Whatever else has changed since the application was read."""
+        ref = Ref.to(self.resource, application)
+        while status != application.get("status"):
+            try:
+                return await self.write_status(application, status)
+            except Conflict:
+                if (latest := await self.client.reread(ref)) is None:
+                    return None
+                application = latest
+        return None
 
     def _on_application(self, old: Object | None, new: Object | None) -> None:
         if old and new:

@@ -1,9 +1,11 @@
 """What `spark-submit --deploy-mode cluster` creates, without the JVM."""
 
+import contextlib
 import copy
 import json
 import re
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -45,6 +47,15 @@ class Plan:
     driver: Object
     dependents: list[tuple[Resource, Object]]
     """Created after the driver, which owns them."""
+
+
+@contextlib.contextmanager
+def reading_spec() -> Iterator[None]:
+    """The sandbox's own CRDs validate nothing."""
+    try:
+        yield
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise SubmissionFailed(f"the spec is not valid: {error!r}") from error
 
 
 def read_template(path: str) -> Object:
