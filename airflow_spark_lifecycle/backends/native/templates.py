@@ -52,6 +52,17 @@ def initial_pod(template: Mapping[str, Any] | None, conf: Conf, *, name: str, na
     return pod
 
 
+def termination_message_path(template: Mapping[str, Any] | None, conf: Conf) -> str:
+    """Where Kubernetes reads the driver's last words."""
+    path = None
+    if template is not None:
+        pod = _read("driver_pod_template", template, namespace=None)
+        path = (pod["spec"].get("containers") or [{}])[_spark_container(pod, conf, "driver")].get(
+            "terminationMessagePath"
+        )
+    return path or "/dev/termination-log"
+
+
 def add_executor_template(draft: Draft, template: Mapping[str, Any] | None, *, namespace: str) -> None:
     if template is None:
         return
@@ -90,7 +101,7 @@ def _spark_container(pod: Json, conf: Conf, role: str) -> int:
     return names.index(conf[key])
 
 
-def _read(setting: str, template: object, namespace: str) -> Json:
+def _read(setting: str, template: object, namespace: str | None) -> Json:
     if not isinstance(template, Mapping):
         raise ManifestError(f"{setting} must be a dict, not {type(template).__name__}.")
     try:
@@ -101,7 +112,7 @@ def _read(setting: str, template: object, namespace: str) -> Json:
         raise ManifestError(f"{setting} must be a Pod, with its fields under 'metadata' and 'spec'.")
     _check_shape(setting, pod, _POD_SHAPE)
     metadata = pod.get("metadata", {})
-    if metadata.get("namespace", namespace) != namespace:
+    if namespace is not None and metadata.get("namespace", namespace) != namespace:
         raise ManifestError(f"{setting}: metadata.namespace differs from the job's namespace, {namespace!r}.")
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod.get("spec", {})}
 

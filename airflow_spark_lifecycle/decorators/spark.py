@@ -1,0 +1,94 @@
+"""`@task.spark_on_kubernetes`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.resources import files
+from typing import Any
+
+from airflow.providers.common.compat.sdk import DecoratedOperator, task_decorator_factory
+
+from airflow_spark_lifecycle.backends.native.application import SHIPPED_FILES_DIR
+from airflow_spark_lifecycle.backends.native.conf import merged_conf
+from airflow_spark_lifecycle.backends.native.job import SparkJob
+from airflow_spark_lifecycle.backends.native.templates import termination_message_path
+from airflow_spark_lifecycle.decorators.function import Function, call_of, source_of, without_spark_parameter
+from airflow_spark_lifecycle.exceptions import SparkJobError, SparkTaskError
+from airflow_spark_lifecycle.lifecycle.report import Report
+from airflow_spark_lifecycle.operators.spark_native import SparkNativeOperator
+
+_RUNNER, _SOURCE, _CALL = "airflow-task-runner.py", "airflow-task-function.py", "airflow-task-arguments.json"
+_TAKEN_BY_THE_FUNCTION = ("application", "application_args", "java_class")
+
+
+class _SparkDecoratedOperator(DecoratedOperator, SparkNativeOperator):
+    custom_operator_name = "@task.spark_on_kubernetes"
+    template_fields: Sequence[str] = (
+        *DecoratedOperator.template_fields,
+        *(name for name in SparkNativeOperator.template_fields if name not in _TAKEN_BY_THE_FUNCTION),
+    )
+
+    def __init__(self, **kwargs: Any) -> None:
+        if refused := [name for name in _TAKEN_BY_THE_FUNCTION if name in kwargs]:
+            raise ValueError(f"{', '.join(refused)} can't be honoured: the function is the application.")
+        super().__init__(application=_RUNNER, **kwargs)
+        if not self.wait_for_completion:
+            raise ValueError("wait_for_completion=False can't be honoured: the task returns the function's result.")
+
+    def _spark_job(self, **overrides: Any) -> SparkJob:
+        shipped = {
+            _RUNNER: files(__package__).joinpath("runner.py").read_bytes(),
+            _SOURCE: source_of(self.python_callable),
+            _CALL: call_of(self.python_callable, list(self.op_args), self.op_kwargs),
+        }
+        job = super()._spark_job(shipped_files=shipped, java_class=None, **overrides)
+        conf = {"spark.app.name": self.task_id, **merged_conf(job)}
+        message_path = termination_message_path(job.driver_pod_template, conf)
+        arguments = [f"{SHIPPED_FILES_DIR}/{_SOURCE}", f"{SHIPPED_FILES_DIR}/{_CALL}", message_path]
+        return replace(job, conf=conf, application_args=arguments)
+
+    def _result(self, report: Report) -> Any:
+        if not self.do_xcom_push:
+            return None
+        text, name = report.outcome.termination_message, self.python_callable.__name__
+        try:
+            message = json.loads(text or "")
+        except ValueError:
+            message = None
+        match message:
+            case {"version": _, "result": result}:
+                return result
+            case {"version": _, "error": error}:
+                problem = f"{name} ran to its end, but its result can't be returned: {error}"
+                raise SparkJobError(problem, report.outcome.to_xcom())
+        why = (
+            f"Its termination message, of {len(text.encode()):,} bytes, is cut short or isn't ours. "
+            "Kubernetes shares 12 KiB equally among a pod's containers, so with more than three, return less."
+            if text
+            else "Either the function exited instead of returning, or the pod was removed before it was read."
+        )
+        raise SparkTaskError(
+            f"The driver of {name} succeeded, but left no readable result. {why}", report.outcome.to_xcom()
+        )
+
+
+def spark_on_kubernetes_task(
+    python_callable: Function | None = None, multiple_outputs: bool | None = None, **kwargs: Any
+) -> Any:
+    """Runs a function as a Spark driver. Its first parameter, `spark`, gets the SparkSession.
+
+    Its other arguments and its result are JSON, and the result takes at most 4 KiB. It can use no name from outside
+    itself. Any other keyword argument is `SparkNativeOperator`'s.
+    """
+
+    def decorate(function: Function) -> Any:
+        return task_decorator_factory(
+            without_spark_parameter(function),
+            multiple_outputs=multiple_outputs,
+            decorated_operator_class=_SparkDecoratedOperator,
+            **kwargs,
+        )
+
+    return decorate if python_callable is None else decorate(python_callable)

@@ -1,0 +1,177 @@
+"""The operator for a cluster that has no Spark operator."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from airflow.providers.common.compat.sdk import mask_secret
+
+from airflow_spark_lifecycle.backends.native.blueprint import NativeBlueprint
+from airflow_spark_lifecycle.backends.native.job import CommaList, Scalar, SparkJob
+from airflow_spark_lifecycle.backends.native.local_files import ship_local_files
+from airflow_spark_lifecycle.model.redaction import secrets_in
+from airflow_spark_lifecycle.operators.base import Prepared, SubmittingOperator
+
+_NO_YARN = "the job runs on Kubernetes, not on YARN"
+_WATCHED = "the driver is always watched through the Kubernetes API"
+_ADOPTED = "use reattach_on_restart, which is on by default"
+# SparkSubmitOperator's arguments that can't apply here.
+_REFUSED = {
+    "conn_id": "use kubernetes_conn_id, which names a Kubernetes connection",
+    "deploy_mode": "the driver always runs in a pod of its own, which is 'cluster'",
+    "durable": _ADOPTED,
+    "post_submit_commands": "no command runs on the worker, and the driver's sidecars are stopped with it",
+    "reconnect_on_retry": _ADOPTED,
+    "spark_binary": "no spark-submit runs on the worker",
+    "status_poll_interval": _WATCHED,
+    "total_executor_cores": "use num_executors and executor_cores",
+    "track_driver_via_k8s_api": _WATCHED,
+    "use_krb5ccache": "the worker's ticket doesn't reach the pod; use principal and keytab",
+    "yarn_queue": _NO_YARN,
+    "yarn_rm_auth": _NO_YARN,
+    "yarn_track_via_rm_api": _NO_YARN,
+}
+# These ask for what happens anyway.
+_ALREADY_SO = {
+    "deploy_mode": "cluster",
+    "track_driver_via_k8s_api": True,
+    "use_krb5ccache": False,
+    "yarn_track_via_rm_api": False,
+}
+_JOB_ARGUMENTS = [
+    each.name for each in dataclasses.fields(SparkJob) if each.name not in ("properties", "shipped_files")
+]
+
+
+class SparkNativeOperator(SubmittingOperator):
+    """Runs a Spark application with no Spark operator in the cluster, and no JVM on the worker.
+
+    Arguments that aren't listed here mean what they do for `SparkSubmitOperator`. A file with no scheme is read on
+    the worker, starting from the DAG's folder, and travels with the run.
+
+    :param image: the Spark image, for the driver and the executors. Templated.
+    :param service_account: the driver's account, which has to be able to create executors. Templated.
+    :param secret_env: variables for the driver and the executors, through a Secret. Templated, and never stored.
+    :param driver_pod_template: a pod, as a dict. Templated.
+    :param executor_pod_template: a pod, as a dict. Templated.
+    """
+
+    template_fields: Sequence[str] = (
+        *SubmittingOperator.template_fields,
+        *(name for name in _JOB_ARGUMENTS if name not in ("name", "secret_env", "verbose")),
+        "properties_file",
+    )
+
+    def __init__(
+        self,
+        *,
+        application: str | os.PathLike[str],
+        application_args: Sequence[Scalar] | None = None,
+        java_class: str | None = None,
+        image: str | None = None,
+        service_account: str | None = None,
+        conf: Mapping[str, Scalar] | None = None,
+        properties_file: str | os.PathLike[str] | None = None,
+        py_files: CommaList = None,
+        files: CommaList = None,
+        jars: CommaList = None,
+        archives: CommaList = None,
+        packages: CommaList = None,
+        exclude_packages: CommaList = None,
+        repositories: CommaList = None,
+        driver_class_path: str | None = None,
+        driver_memory: str | None = None,
+        executor_memory: str | None = None,
+        executor_cores: int | str | None = None,
+        num_executors: int | str | None = None,
+        proxy_user: str | None = None,
+        principal: str | None = None,
+        keytab: str | None = None,
+        verbose: bool = False,
+        env_vars: Mapping[str, Scalar] | None = None,
+        secret_env: Mapping[str, Scalar] | None = None,
+        driver_pod_template: Mapping[str, Any] | None = None,
+        executor_pod_template: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        _refuse({name: kwargs.pop(name) for name in _REFUSED if name in kwargs})
+        super().__init__(**kwargs)
+        self.application = _path_as_text(application)
+        self.application_args = application_args
+        self.java_class = java_class
+        self.image = image
+        self.service_account = service_account
+        self.conf = conf
+        self.properties_file = _path_as_text(properties_file)
+        self.py_files = _path_as_text(py_files)
+        self.files = _path_as_text(files)
+        self.jars = _path_as_text(jars)
+        self.archives = _path_as_text(archives)
+        self.packages = packages
+        self.exclude_packages = exclude_packages
+        self.repositories = repositories
+        self.driver_class_path = driver_class_path
+        self.driver_memory = driver_memory
+        self.executor_memory = executor_memory
+        self.executor_cores = executor_cores
+        self.num_executors = num_executors
+        self.proxy_user = proxy_user
+        self.principal = principal
+        self.keytab = keytab
+        self.verbose = verbose
+        self.env_vars = env_vars
+        self.secret_env = secret_env
+        self.driver_pod_template = driver_pod_template
+        self.executor_pod_template = executor_pod_template
+
+    def render_template(self, content: Any, context: Any, jinja_env: Any = None, seen_oids: Any = None) -> Any:
+        """Text with no template in it stays as it is. Jinja would change its line endings, and drop the last."""
+        if isinstance(content, str):
+            jinja_env = jinja_env or self.get_template_env()
+            openings = (jinja_env.variable_start_string, jinja_env.block_start_string, jinja_env.comment_start_string)
+            if not any(opening in content for opening in openings):
+                return content
+        return super().render_template(content, context, jinja_env, seen_oids)
+
+    def _do_render_template_fields(
+        self, parent: Any, template_fields: Iterable[str], context: Any, jinja_env: Any, seen_oids: set[int]
+    ) -> None:
+        # Mapped tasks pass through here too. Airflow stores the rendered fields next, before `execute` can mask them.
+        super()._do_render_template_fields(parent, template_fields, context, jinja_env, seen_oids)
+        if parent is self:
+            self.secret_env = self.render_template(self.secret_env, context, jinja_env, seen_oids)
+            for secret in self._secrets():
+                mask_secret(secret)
+
+    def _prepare(self, context: Any) -> Prepared:
+        job = self._spark_job()
+        # By now the job's conf holds the properties file too.
+        conf = dict(job.conf or {})
+        namespace = conf.get("spark.kubernetes.namespace")
+        secrets = (*self._secrets(), *secrets_in([conf, job.driver_pod_template, job.executor_pod_template]))
+        return Prepared(NativeBlueprint(job), namespace=str(namespace) if namespace else None, secrets=secrets)
+
+    def _spark_job(self, **overrides: Any) -> SparkJob:
+        job = SparkJob(**{name: getattr(self, name) for name in _JOB_ARGUMENTS} | overrides)
+        base = Path(self.dag.folder) if self.has_dag() else Path()
+        return ship_local_files(job, properties_file=self.properties_file, base=base)
+
+    def _secrets(self) -> list[str]:
+        declared = self.secret_env.values() if isinstance(self.secret_env, Mapping) else ()
+        return [*map(str, declared), *secrets_in([getattr(self, name) for name in self.template_fields])]
+
+
+def _refuse(arguments: Mapping[str, Any]) -> None:
+    refused = [name for name, value in arguments.items() if value not in (None, _ALREADY_SO.get(name))]
+    if refused:
+        raise ValueError(" ".join(f"{name} can't be honoured: {_REFUSED[name]}." for name in refused))
+
+
+def _path_as_text(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_path_as_text(each) for each in value]
+    return os.fspath(value) if isinstance(value, Path) else value

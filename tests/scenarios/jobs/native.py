@@ -1,0 +1,24 @@
+from airflow_spark_lifecycle.kube.resources import dig
+from airflow_spark_lifecycle.operators.spark_native import SparkNativeOperator
+
+API_VERSION = "v1"
+CAN = set()
+
+
+def says_completed(application):
+    return dig(application, "status", "phase") == "Succeeded"
+
+
+def operator(world, job, **arguments):
+    defaults = {
+        "name": world.name,
+        "application": "local:///opt/spark/examples/src/main/python/pi.py",
+        "image": job.image(world),
+        "service_account": world.tier.service_account or ("spark" if world.tier.has_stand_in_operators else None),
+        "driver_memory": "512m",
+        "conf": {"spark.kubernetes.driver.request.cores": "10m"},
+        # So that every kind of dependent is there.
+        "secret_env": {"PASSPHRASE": "open sesame"},
+        "driver_pod_template": job.pod_template(world, "spark-kubernetes-driver"),
+    }
+    return SparkNativeOperator(**{**defaults, **arguments})
