@@ -1,0 +1,111 @@
+"""The Spark UI and history server buttons of a task. Each URL goes to XCom as soon as it is known."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import quote
+
+from airflow.providers.common.compat.sdk import BaseOperatorLink, XCom
+from asgiref.sync import sync_to_async
+
+from airflow_spark_lifecycle import compat, settings
+from airflow_spark_lifecycle.lifecycle.journal import Journal
+from airflow_spark_lifecycle.model.assignment import Target
+
+UI_KEY = "spark_ui_url"
+HISTORY_KEY = "history_server_url"
+
+_PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+_WEB_ADDRESS = re.compile(r"https?://[^\s/?#]\S{0,2000}", re.IGNORECASE)
+_PUSH_SECONDS = 5
+
+
+class _StoredLink(BaseOperatorLink):
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        return web_address(XCom.get_value(ti_key=ti_key, key=self.xcom_key))
+
+
+class SparkUILink(_StoredLink):
+    name = "Spark UI"
+    xcom_key = UI_KEY
+
+
+class SparkHistoryLink(_StoredLink):
+    name = "Spark history"
+    xcom_key = HISTORY_KEY
+
+
+class Links:
+    """Publishes one task instance's URLs. Nothing here can fail the task."""
+
+    def __init__(self, push: Callable[[str, str], object], journal: Journal) -> None:
+        self._push, self._journal = push, journal
+        self._published: dict[str, str] = {}
+        self._templates: dict[str, str] = {}
+        for option in (UI_KEY, HISTORY_KEY):
+            try:
+                self._templates[option] = _template(option)
+            except ValueError as error:
+                journal.warn(f"Ignoring [spark_lifecycle] {option}: {error}")
+
+    @classmethod
+    def of_trigger(cls, ti: Any, journal: Journal) -> Links:
+        def push(key: str, url: str) -> None:
+            if ti is not None:  # `airflow dags test` gives its triggers none.
+                index = compat.map_index_of(ti)
+                XCom.set(key, url, dag_id=ti.dag_id, task_id=ti.task_id, run_id=ti.run_id, map_index=index)
+
+        return cls(push, journal)
+
+    def publish(self, target: Target, spark_application_id: str | None = None) -> None:
+        self._send(self._news(target, spark_application_id, None))
+
+    async def follow(self, target: Target, spark_application_id: str | None, ui_address: str | None) -> None:
+        """For a wait, which calls it whenever it has looked at the application."""
+        if news := self._news(target, spark_application_id, ui_address):
+            try:
+                await asyncio.wait_for(sync_to_async(self._send)(news), _PUSH_SECONDS)
+            except TimeoutError:
+                self._journal.warn("Airflow is slow to store the task's links.")
+
+    def _news(self, target: Target, spark_application_id: str | None, ui_address: str | None) -> dict[str, str]:
+        values = {"name": target.name, "namespace": target.namespace, "spark_application_id": spark_application_id}
+        urls = {key: _fill(template, values) for key, template in self._templates.items() if template}
+        urls.setdefault(UI_KEY, web_address(ui_address))
+        news = {key: url for key, url in urls.items() if url and url != self._published.get(key)}
+        self._published.update(news)
+        return news
+
+    def _send(self, urls: Mapping[str, str]) -> None:
+        for key, url in urls.items():
+            try:
+                self._push(key, url)
+            except Exception as error:
+                self._journal.warn(f"Could not store the link {key}: {error!r}")
+
+
+def web_address(url: object) -> str:
+    """Whoever can write an application's status must not get a `javascript:` URL into Airflow's UI."""
+    return url if isinstance(url, str) and _WEB_ADDRESS.fullmatch(url) else ""
+
+
+def _template(option: str) -> str:
+    template = settings.text(option).strip()
+    if template and not web_address(template):
+        raise ValueError("it must be an http:// or https:// URL.")
+    placeholders = set(_PLACEHOLDER.findall(template))
+    if unknown := placeholders - {"name", "namespace", "spark_application_id"}:
+        raise ValueError(f"{{{min(unknown)}}} is none of {{name}}, {{namespace}} and {{spark_application_id}}.")
+    if template and option == HISTORY_KEY and not placeholders - {"namespace"}:
+        return template.rstrip("/") + "/history/{spark_application_id}"
+    return template
+
+
+def _fill(template: str, values: Mapping[str, str | None]) -> str:
+    """Empty until every value that the template needs is known."""
+    if not all(values[name] for name in _PLACEHOLDER.findall(template)):
+        return ""
+    return _PLACEHOLDER.sub(lambda match: quote(values[match[1]] or "", safe=""), template)

@@ -1,0 +1,42 @@
+"""Tells Spark's OpenLineage listener which task runs it, and where to send events."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from airflow.providers.common.compat.sdk import conf, mask_secret
+
+_log = logging.getLogger(__name__)
+
+
+def spark_properties(
+    given: Mapping[str, Any], context: Any, *, parent: bool | None = None, transport: bool | None = None
+) -> dict[str, str]:
+    """What to add to the job's `given` Spark properties. `None` means as `[openlineage]` says."""
+    parent = _is_set("spark_inject_parent_job_info") if parent is None else parent
+    transport = _is_set("spark_inject_transport_info") if transport is None else transport
+    if not (parent or transport):
+        return {}
+    # Loads the OpenLineage provider, if there is one.
+    from airflow.providers.common.compat.openlineage.utils import spark
+
+    properties = dict(given)
+    try:
+        if parent:
+            properties = spark.inject_parent_job_information_into_spark_properties(properties, context)
+        if transport:
+            properties = spark.inject_transport_information_into_spark_properties(properties, context)
+    except Exception as error:
+        # Its message can quote the transport's settings.
+        _log.warning("The job runs without some OpenLineage details: the provider raised %s.", type(error).__name__)
+    added = {key: str(value) for key, value in properties.items() if key not in given}
+    for key, value in added.items():
+        if ".headers." in key or key.endswith(".apiKey"):
+            mask_secret(value)
+    return added
+
+
+def _is_set(option: str) -> bool:
+    return bool(conf.getboolean("openlineage", option, fallback=False))
