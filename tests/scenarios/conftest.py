@@ -1,6 +1,7 @@
 """A scenario is written once, and runs for every backend, blocking and deferred, on the tier that `--tier` names."""
 
 import pkgutil
+from functools import partial
 from importlib import import_module
 
 import pytest
@@ -69,10 +70,10 @@ def world(tier, backend, _served, monkeypatch):
 
 
 @pytest.fixture
-def task(world, deferrable):
-    """Makes a task that runs a `Job`. Other arguments go to the operator."""
+def task_in(deferrable):
+    """Makes a task that runs a `Job` in a world. Other arguments go to the operator."""
 
-    def make(job=None, *, retries=0, map_index=-1, has_store=True, **arguments):
+    def make(world, job=None, *, retries=0, map_index=-1, has_store=True, **arguments):
         defaults = {"task_id": "job", "kubernetes_conn_id": world.connections["worker"], "deferrable": deferrable}
 
         def build():
@@ -81,3 +82,8 @@ def task(world, deferrable):
         return tasks.Task(world, build, retries=retries, map_index=map_index, has_store=has_store)
 
     return make
+
+
+@pytest.fixture
+def task(world, task_in):
+    return partial(task_in, world)

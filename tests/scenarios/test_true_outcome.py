@@ -187,10 +187,8 @@ def test_silent_controller_neither_hides_a_success_nor_runs_it_again(world, task
     world.delete(world.ended_driver())
 
     assert run.result()["state"] == "succeeded"
-    eventually(lambda: marks.APPLICATION_FINALIZER not in finalizers_of(world.application()))
-    assert world.reread(driver) is None
-    assert is_deleting(world.application())
-    assert len(world.drivers()) == 1
+    world.assert_nothing_left(drivers=1)
+    assert not any(map(world.jobs.says_completed, world.applications.versions))
 
 
 @pytest.mark.modes("deferred")

@@ -58,6 +58,9 @@ class TaskInstance:
     xcoms: dict = field(default_factory=dict)
     dag_id: str = "scenario"
 
+    def get_first_reschedule_date(self, context):
+        return TASKS[self.run_id, self.task_id, self.map_index].first_reschedule_date
+
     def xcom_push(self, key, value):
         self.xcoms[key] = through_json(value)
 
@@ -74,7 +77,7 @@ class Task:
         self.try_number, self.max_tries, self.state = 0, retries, "cleared"
         self.store = Store() if has_store else None
         self.triggerer_connection = world.connections["triggerer"]
-        self.log, self.tries = Log(), []
+        self.log, self.tries, self.first_reschedule_date = Log(), [], None
         TASKS[world.name, self.task_id, map_index] = self
         world.tasks.append(self)
 
@@ -126,8 +129,11 @@ class Try:
 
     @property
     def outcome(self):
-        self._result.exception(PATIENCE_SECONDS * 2)
+        self.join()
         return self.ti.xcoms["outcome"]
+
+    def join(self):
+        self._result.exception(PATIENCE_SECONDS * 2)
 
     def resume(self):
         self.may_wait.set()

@@ -1,0 +1,46 @@
+"""A job is stopped when someone asks, and only then."""
+
+import pytest
+
+from airflow_spark_lifecycle.hooks.blocking import Interrupted
+from airflow_spark_lifecycle.kube.resources import is_deleting
+from tests.scenarios.jobs import Job
+
+
+def running(world, job):
+    run = job.start()
+    world.running_driver()
+    run.until_logged("is running")
+    return run
+
+
+@pytest.mark.parametrize("state", ["failed", "cleared"])
+def test_cancel(world, task, state):
+    run = running(world, task(Job(on_sigterm=0), retries=1, delete_on_termination=False))
+    world.add_executor(world.driver())
+    run.kill(state)
+
+    assert run.error()
+    world.assert_nothing_left(drivers=1)
+
+
+@pytest.mark.modes("blocking")
+def test_worker_that_must_end_stops_the_job_when_no_retry_is_left(world, task):
+    run = running(world, task())
+    run.kill("running")
+
+    assert isinstance(run.error(), Interrupted)
+    assert run.outcome["state"] == "cancelled"
+    world.assert_nothing_left(drivers=1)
+
+
+@pytest.mark.modes("deferred")
+@pytest.mark.backends("kubeflow")
+@pytest.mark.parametrize("state", ["deferred", None])
+def test_trigger_that_is_cancelled_for_no_reason_leaves_the_job(world, task, state):
+    run = running(world, task())
+    run.kill(state)
+
+    assert "The job goes on" in run.task.log
+    assert not is_deleting(world.reread(world.application()))
+    assert not is_deleting(world.reread(world.driver()))

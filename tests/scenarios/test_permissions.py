@@ -1,0 +1,63 @@
+"""A missing permission is found before it can do harm."""
+
+import copy
+
+import pytest
+import yaml
+
+from airflow_spark_lifecycle.kube.errors import Forbidden
+from tests.scenarios.jobs import AT_ONCE, Job
+from tests.support.tiers import ROLES
+
+pytestmark = pytest.mark.tiers("sandbox")
+
+
+def account_without(world, role, verb, resource):
+    roles = (each for each in yaml.safe_load_all(ROLES.read_text()) if each and "rules" in each)
+    rules = next(each["rules"] for each in roles if each["metadata"]["name"] == f"spark-lifecycle-{role}")
+    split = [{**copy.deepcopy(rule), "resources": [each]} for rule in rules for each in rule["resources"]]
+    for rule in split:
+        if rule["resources"] == [resource] and verb in rule["verbs"]:
+            rule["verbs"].remove(verb)
+    kubeconfig = world.tier.add_account(world.namespace, "lacking", [rule for rule in split if rule["verbs"]])
+    return world.connection("lacking", kubeconfig)
+
+
+@pytest.mark.modes("blocking")
+@pytest.mark.backends("kubeflow")
+@pytest.mark.parametrize(
+    ("verb", "resource"),
+    [("patch", "pods"), ("delete", "pods"), ("patch", "sparkapplications"), ("get", "pods/log"), ("list", "events")],
+)
+def test_a_missing_verb_is_named_before_anything_is_created(world, task, verb, resource):
+    error = task(kubernetes_conn_id=account_without(world, "worker", verb, resource)).start().error()
+
+    assert isinstance(error, Forbidden)
+    assert f"{world.namespace}: {verb} {resource}" in str(error)
+    assert world.leftovers() == []
+    assert world.applications.versions == []
+
+
+@pytest.mark.modes("deferred")
+@pytest.mark.backends("kubeflow")
+@pytest.mark.parametrize("verb", ["watch", "patch"])
+def test_a_triggerer_without_permission_costs_no_job(world, task, verb):
+    job = task(Job(AT_ONCE))
+    job.triggerer_connection = account_without(world, "triggerer", verb, "pods")
+
+    assert job.start().result()["state"] == "succeeded"
+    assert (
+        f"so this worker does. MissingPermissions: Missing permissions in namespace {world.namespace}: {verb}"
+        in job.log
+    )
+    world.assert_nothing_left(drivers=1)
+
+
+@pytest.mark.modes("deferred")
+@pytest.mark.backends("kubeflow")
+def test_a_triggerer_without_the_connection_costs_no_job(world, task):
+    job = task(Job(AT_ONCE))
+    job.triggerer_connection = "no_such_connection"
+
+    assert job.start().result()["state"] == "succeeded"
+    world.assert_nothing_left(drivers=1)
