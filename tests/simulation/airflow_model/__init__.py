@@ -1,0 +1,1 @@
+"""The model of Airflow, which runs the real operator and trigger."""

@@ -1,0 +1,72 @@
+"""2. Never two live drivers, no second run of a success, and no healthy job stopped."""
+
+from tests.simulation.checks.true_outcome import hidden_success
+from tests.simulation.cluster.store import deleting
+from tests.simulation.loop import Process
+
+_GUARANTEE = "one run"
+
+
+class OneRun:
+    def __init__(self, world):
+        self._world = world
+
+    def starting(self, run):
+        world = self._world
+        application = world.application_of(run.submission)
+        for other in world.kubelet.drivers:
+            earlier = world.application_of(other.submission)
+            shared = {
+                "the operator started a second driver": "second driver" in world.struck and earlier is application,
+                "a try submitted after Airflow had given up on it": application.by_zombie or earlier.by_zombie,
+            }
+            if other is not run and other.live:
+                excuses = {**shared, "the other driver was force-deleted": other.was_forced}
+                world.checks.report(_GUARANTEE, "Two drivers are live.", excuses)
+            elif other.succeeded and earlier.max_tries == application.max_tries:
+                excuses = {
+                    **shared,
+                    **hidden_success(world, other),
+                    **self._reasons_to_rerun(other, earlier, application),
+                }
+                world.checks.report(_GUARANTEE, "A job that had succeeded runs again.", excuses)
+
+    def _reasons_to_rerun(self, success, earlier, application):
+        scenario, is_new = self._world.scenario, application is not earlier
+        by_task = isinstance(earlier.deleted_by, Process)
+        return {
+            "reattach_on_restart is off": is_new and not scenario.reattach,
+            "no state store, and the try died after finalizing": (
+                is_new and not scenario.has_state_store and earlier.is_finalized
+            ),
+            "the task was marked or cleared": earlier.max_tries in self._world.task.marked_at,
+            "the time limit passed first": is_new and by_task and scenario.execution_timeout is not None,
+        }
+
+    def stopping(self, run, actor):
+        """A driver is being deleted."""
+        world = self._world
+        application = world.application_of(run.submission)
+        stopper = application.deleted_by if application.deleted_at is not None else actor
+        if run.ended_at is not None or not isinstance(stopper, Process):
+            return
+        if not self._may_stop(run, application, world.actors[stopper]):
+            world.checks.report(_GUARANTEE, "A healthy job was stopped.")
+
+    def _may_stop(self, run, application, stopper):
+        world, task, scenario = self._world, self._world.task, self._world.scenario
+        siblings = [each for each in world.kubelet.drivers if each is not run]
+        is_unwanted = application.max_tries in task.marked_at or task.has_ended or application.by_zombie
+        is_overdue = scenario.execution_timeout is not None and (
+            world.loop.now >= min(task.try_started_at.values()) + scenario.execution_timeout - 1
+        )
+        is_last_chance = stopper in task.workers and stopper.try_number > stopper.max_tries
+        is_last_chance = is_last_chance and (stopper.was_told_to_end or "airflow outage" in world.struck)
+        is_doomed = run.node_is_lost or run.behaviour.bad_image or world.store.terminating
+        is_spare = any(each.succeeded or "second driver" in world.struck for each in siblings)
+        gave_up = application.submission in world.operator.failed_submissions or world.network.longest_outage > 200
+        return is_unwanted or is_overdue or is_last_chance or is_doomed or is_spare or gave_up or not scenario.reattach
+
+    def edited_while_submitting(self, application, actor):
+        if isinstance(actor, Process) and not deleting(application):
+            self._world.checks.report(_GUARANTEE, "Our edit made the operator submit twice.")

@@ -1,0 +1,45 @@
+"""5. Every write is pinned to a UID, and leaves alone what isn't ours."""
+
+from airflow_spark_lifecycle.model import marks
+from tests.simulation.cluster.store import finalizers, uid_of
+
+
+class OnlyOurs:
+    def __init__(self, world):
+        self._world = world
+
+    def patching(self, before, after, request, actor):
+        self._require(self._is_ours(before), "Someone else's object was patched.")
+        self._require(
+            {"op": "test", "path": "/metadata/uid", "value": uid_of(before)} in request.body,
+            "A patch was not pinned to a UID.",
+        )
+        self._require(_theirs(before) == _theirs(after), "A patch changed something that is not ours.")
+
+    def deleting(self, obj, request, actor):
+        options = request.body or {}
+        self._require(self._is_ours(obj), "Someone else's object was deleted.")
+        self._require("uid" in options.get("preconditions", {}), "A delete was not pinned to a UID.")
+        self._require(options.get("gracePeriodSeconds") != 0, "A pod was force-deleted, which nobody asked for.")
+
+    def _is_ours(self, obj):
+        owners = obj["metadata"].get("ownerReferences", ())
+        return self._world.is_tasks(obj) or any(owner["uid"] in self._world.applications for owner in owners)
+
+    def _require(self, condition, text):
+        if not condition:
+            self._world.checks.report("only ours", text)
+
+
+def _theirs(obj):
+    spec = dict(obj.get("spec", {}))
+    gates = [each for each in spec.pop("schedulingGates", ()) if each["name"] != marks.LAUNCH_GATE]
+    annotations = obj["metadata"].get("annotations", {})
+    return (
+        spec,
+        gates,
+        obj.get("status"),
+        obj["metadata"].get("labels"),
+        [each for each in finalizers(obj) if not each.startswith(marks.PREFIX)],
+        {key: value for key, value in annotations.items() if not key.startswith(marks.PREFIX)},
+    )

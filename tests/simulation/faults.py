@@ -1,0 +1,241 @@
+"""All that can be done to a history. A fault that finds nothing to strike does nothing."""
+
+from contextlib import suppress
+
+from airflow_spark_lifecycle.model import marks
+from tests.simulation.cluster.operator import driver_pod
+from tests.simulation.cluster.store import Refusal, deleting, finalizers, label, name_of, uid_of, with_metadata
+
+WEIGHTS = {}
+STRIKES = {}
+_FOREIGN_FINALIZER = "example.com/audit"
+
+
+def fault(weight):
+    def register(strike):
+        kind = strike.__name__.replace("_", " ")
+        WEIGHTS[kind], STRIKES[kind] = weight, strike
+        return strike
+
+    return register
+
+
+def _application(world):
+    """The task's newest."""
+    return next((world.store.by_uid[uid] for uid in reversed(world.applications) if uid in world.store.by_uid), None)
+
+
+def _driver(world):
+    return next((run for run in reversed(world.kubelet.drivers) if run.pod), None)
+
+
+def _freeze(world, process, seconds):
+    process.frozen = True
+    world.loop.outside(seconds, process.thaw)
+    world.loop.outside(seconds, world.trace.note, process, "thaws")
+
+
+@fault(10)
+def kill_worker(world):
+    if worker := world.task.worker:
+        worker.kill()
+
+
+@fault(5)
+def terminate_worker(world):
+    if worker := world.task.worker:
+        worker.terminate(killed_after=30)
+
+
+@fault(3)
+def forget_worker(world):
+    world.task.give_up_on_worker()
+
+
+@fault(3)
+def freeze_worker(world):
+    if (worker := world.task.worker) and worker.process.running:
+        _freeze(world, worker.process, world.random.uniform(5, 90))
+        world.loop.outside(4, lambda: worker.is_current and world.task.give_up_on_worker())
+
+
+@fault(5)
+def kill_triggerer(world):
+    if (process := world.task.triggerer.process).running:
+        process.alive = False
+        world.loop.outside(world.random.uniform(1, 60), world.task.replace_triggerer)
+
+
+@fault(3)
+def freeze_triggerer(world):
+    if (process := world.task.triggerer.process).running:
+        seconds = world.random.uniform(5, 90)
+        _freeze(world, process, seconds)
+        world.loop.outside(world.random.uniform(1, seconds), world.task.replace_triggerer)
+
+
+@fault(3)
+def duplicate_trigger(world):
+    world.task.replace_triggerer()
+
+
+@fault(3)
+def airflow_outage(world):
+    world.task.unreachable_until = world.loop.now + world.random.uniform(0.1, 4)
+
+
+@fault(2)
+def kill_sweeper(world):
+    world.sweeper.crash()
+
+
+@fault(6)
+def clear_task(world):
+    world.task.clear()
+
+
+@fault(4)
+def mark_task(world):
+    world.task.mark(world.random.choice(("failed", "success")))
+
+
+@fault(4)
+def lose_replies(world):
+    world.network.lose_replies(world.random.randint(1, 3))
+
+
+@fault(2)
+def delay_writes(world):
+    world.network.delay_writes(world.random.randint(1, 3))
+
+
+@fault(3)
+def flaky_api(world):
+    world.network.be_flaky(world.random.uniform(5, 60))
+
+
+@fault(3)
+def api_outage(world):
+    world.network.go_down(world.random.choice((3, 10, 30, 30, 100, 100, 700)))
+
+
+@fault(3)
+def lag_watches(world):
+    world.network.lag_watches(world.random.uniform(2, 25))
+
+
+@fault(2)
+def break_watches(world):
+    world.network.break_watches(compact=world.random.random() < 0.6)
+
+
+@fault(2)
+def silence_watches(world):
+    world.network.silence_watches()
+
+
+@fault(4)
+def stall_operator(world):
+    world.operator.stall(world.random.uniform(5, 90))
+
+
+@fault(6)
+def delete_driver(world):
+    if run := _driver(world):
+        world.store.delete(run.uid, "user")
+
+
+@fault(1)
+def force_delete_driver(world):
+    if run := _driver(world):
+        run.was_forced = True
+        world.store.delete(run.uid, "user", grace=0)
+
+
+@fault(3)
+def evict_driver(world):
+    if run := _driver(world):
+        run.evict()
+
+
+@fault(1)
+def lose_node(world):
+    if run := _driver(world):
+        run.lose_node(replaced_after=world.random.choice((100, 500, 1200)))
+
+
+@fault(4)
+def delete_application(world):
+    if application := _application(world):
+        world.store.delete(uid_of(application), "user")
+
+
+@fault(2)
+def delete_namespace(world):
+    world.store.delete_namespace()
+
+
+@fault(3)
+def suspend_application(world):
+    def set_suspend(uid, value):
+        if application := world.store.by_uid.get(uid):
+            world.store.update({**application, "spec": {**application["spec"], "suspend": value}}, "queue")
+
+    if world.scenario.backend == "kubeflow" and (application := _application(world)):
+        set_suspend(uid_of(application), True)
+        world.loop.outside(world.random.uniform(1, 40), set_suspend, uid_of(application), False)
+
+
+@fault(2)
+def annotate_application(world):
+    if application := _application(world):
+        annotations = {**application["metadata"]["annotations"], "example.com/seen": str(world.loop.now)}
+        world.store.update(with_metadata(application, annotations=annotations), "user")
+
+
+@fault(4)
+def add_foreign_finalizer(world):
+    """In front of ours, so that ours moves when it goes."""
+
+    def remove(uid):
+        if obj := world.store.by_uid.get(uid):
+            others = [each for each in finalizers(obj) if each != _FOREIGN_FINALIZER]
+            world.store.update(with_metadata(obj, finalizers=others), "user")
+
+    run = _driver(world)
+    obj = run.pod if run and world.random.random() < 0.6 else _application(world)
+    if obj and not deleting(obj):
+        world.store.update(with_metadata(obj, finalizers=[_FOREIGN_FINALIZER, *finalizers(obj)]), "user")
+        world.loop.outside(world.random.uniform(1, 50), remove, uid_of(obj))
+
+
+@fault(3)
+def create_namesake(world):
+    """Someone else takes the application's name the moment that it is free."""
+
+    def take_name(change, obj, old, actor):
+        if change == "DELETED" and uid_of(obj) == uid_of(application):
+            world.loop.outside(world.random.uniform(0.001, 0.05), create)
+
+    def create():
+        name = name_of(application)
+        if world.scenario.backend == "native":
+            body = driver_pod(name, {}, None)
+        else:
+            body = {**world.operator.manifest(), "metadata": {"name": name}}
+        with suppress(Refusal):
+            world.store.create(body, "stranger")
+
+    if application := _application(world):
+        world.store.listeners.append(take_name)
+
+
+@fault(2)
+def second_driver(world):
+    """As when a submit Job's pod is replaced after it has submitted."""
+    if world.scenario.backend == "stackable" and (run := _driver(world)) and not deleting(run.pod):
+        pod, name = run.pod, f"second-{len(world.store.changes)}-driver"
+        template = {"metadata": {"finalizers": [each for each in finalizers(pod) if each == marks.DRIVER_FINALIZER]}}
+        if any(label(each, marks.SUBMISSION_LABEL) == run.submission for each in world.store.all("SparkApplication")):
+            with suppress(Refusal):
+                world.store.create(driver_pod(name, pod["metadata"]["labels"], template, "spark"), "spark")

@@ -1,0 +1,156 @@
+"""What a seed decides before its history begins."""
+
+from dataclasses import dataclass, fields
+
+BACKENDS = ("kubeflow", "native", "apache", "stackable")
+STARTUP_SECONDS = 300
+QUEUE_SECONDS = 900
+
+
+def _differences(record):
+    values = ((each.name, getattr(record, each.name), each.default) for each in fields(record))
+    return ", ".join(f"{name}={value!r}" for name, value, default in values if value != default)
+
+
+@dataclass(frozen=True, repr=False)
+class Behaviour:
+    """Of one pod, if it is left alone."""
+
+    seconds: float | None = 20
+    exit_code: int = 0
+    on_sigterm: str = "dies"
+    sidecar: bool = False
+    executor: bool = False
+    bad_image: bool = False
+    queue_seconds: float = 0.05
+    start_seconds: float = 1
+
+    def __repr__(self):
+        return f"({_differences(self)})"
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Strikes `delay` seconds after `milestone` has been reached for the `count`th time."""
+
+    kind: str
+    milestone: str
+    count: int = 1
+    delay: float = 0
+
+    def __repr__(self):
+        return f"<{self.kind}, {self.delay:g} s after {self.milestone} #{self.count}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Scenario:
+    backend: str
+    drivers: tuple[Behaviour, ...] = (Behaviour(),)
+    faults: tuple[Fault, ...] = ()
+
+    # The task.
+    deferrable: bool = False
+    retries: int = 0
+    retry_delay: float = 5
+    execution_timeout: float | None = None
+    hold: bool = True
+    keep: str = "nothing"
+    exact_name: bool = False
+    reattach: bool = True
+    get_logs: bool = False
+
+    # Airflow.
+    has_state_store: bool = True
+    queue_seconds: float = 3
+    sweeper: str = "at the end"
+    sweeper_asks_airflow: bool = False
+
+    # The Spark operator.
+    restarts: bool = False
+    ttl: int | None = None
+    drops_template: bool = False
+    driver_is_owned: bool = True
+    failing_submissions: int = 0
+    controller_lag: float = 0.3
+    submit_seconds: float = 6
+
+    # The cluster.
+    latency: float = 0.02
+    kubelet_lag: float = 1
+    page_size: int = 250
+    drops_events: bool = False
+
+    def driver(self, index):
+        return self.drivers[min(index, len(self.drivers) - 1)]
+
+    def __repr__(self):
+        return _differences(self)
+
+
+# How often each is reached in an ordinary history.
+_MILESTONES = {
+    "request": 40,
+    "write sent": 7,
+    "write": 7,
+    "airflow request": 7,
+    "try started": 2,
+    "submitting": 1,
+    "driver created": 1,
+    "driver started": 1,
+    "driver exited": 1,
+    "trigger fired": 1,
+    "fault": 2,
+}
+
+
+def draw(random, backend, fault_weights):
+    def sometimes(chance, value, otherwise):
+        return value if random.random() < chance else otherwise
+
+    unusual = {
+        "deferrable": (0.6, True),
+        "retries": (0.75, random.randint(1, 3)),
+        "retry_delay": (0.4, random.choice((0.5, 40))),
+        "execution_timeout": (0.15, random.randint(5, 60)),
+        "hold": (0.06, False),
+        "keep": (0.2, random.choice(("all", "failed"))),
+        "exact_name": (0.2, True),
+        "reattach": (0.06, False),
+        "get_logs": (0.3, True),
+        "has_state_store": (0.2, False),
+        "queue_seconds": (0.2, 40),
+        "sweeper": (0.3, random.choice(("watch", "passes"))),
+        "sweeper_asks_airflow": (0.5, True),
+        "restarts": (0.35, True),
+        "ttl": (0.2, random.choice((0, 10))),
+        "drops_template": (0.1, True),
+        "driver_is_owned": (0.1, False),
+        "failing_submissions": (0.08, random.randint(1, 2)),
+        "controller_lag": (0.3, random.choice((3, 15))),
+        "submit_seconds": (0.05, 25),
+        "latency": (0.2, 0.4),
+        "kubelet_lag": (0.2, 4),
+        "page_size": (0.1, 1),
+        "drops_events": (0.05, True),
+    }
+    drivers = tuple(
+        Behaviour(
+            seconds=round(random.uniform(0.2, sometimes(0.3, 3, 45)), 1),
+            exit_code=sometimes(0.3, 1, 0),
+            on_sigterm=random.choice(("dies", "dies", "traps", "traps", "ignores")),
+            sidecar=sometimes(0.15, True, False),
+            executor=sometimes(0.2, True, False),
+            bad_image=sometimes(0.02, True, False),
+            queue_seconds=sometimes(0.1, 20, 0.05),
+        )
+        for _ in range(3)
+    )
+    faults = []
+    for kind in random.choices(
+        list(fault_weights), fault_weights.values(), k=random.choice((0, 1, 1, 2, 2, 3, 3, 4, 6))
+    ):
+        milestone = random.choice(list(_MILESTONES))
+        count = random.randint(1, _MILESTONES[milestone]) + sometimes(0.15, _MILESTONES[milestone], 0)
+        faults.append(Fault(kind, milestone, count, round(random.uniform(0, random.choice((0, 0, 0.1, 2, 15))), 3)))
+    chosen = {name: value for name, (chance, value) in unusual.items() if random.random() < chance}
+    return Scenario(backend, drivers, tuple(faults), **chosen)

@@ -1,0 +1,75 @@
+"""Every place where the simulation takes over from the real world."""
+
+import asyncio
+import logging
+import random
+import uuid
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from itertools import count
+from unittest.mock import patch
+
+from greenlet import getcurrent
+
+from airflow_spark_lifecycle import compat, settings
+from airflow_spark_lifecycle.kube import client, clock, shared_watch
+from airflow_spark_lifecycle.tasks import run
+from airflow_spark_lifecycle.triggers import spark_application as trigger
+from tests.simulation.airflow_model.worker import ModelBlockingCluster, Worker
+from tests.simulation.loop import PROCESS
+from tests.simulation.scenario import QUEUE_SECONDS, STARTUP_SECONDS
+
+_LIMITS = {"startup_timeout_seconds": STARTUP_SECONDS, "queue_timeout_seconds": QUEUE_SECONDS}
+
+
+class _Subscriber(shared_watch._Subscriber):
+    """A set of these would otherwise be ordered by address, and no history could be replayed."""
+
+    numbers = count()
+
+    def __init__(self, *args):
+        super().__init__(*args)
+        self._number = next(self.numbers)
+
+    def __hash__(self):
+        return self._number
+
+
+@contextmanager
+def taken_over_by(world):
+    def read_task_state(*_):
+        worker = getcurrent()
+        return worker.ask(lambda: world.task.state) if isinstance(worker, Worker) else world.task.state
+
+    @asynccontextmanager
+    async def shared_cluster(*_):
+        yield world.actors[PROCESS.get()].cluster
+
+    def sync_to_async(function):
+        async def call(*args):
+            await asyncio.sleep(0.02)
+            return function(*args)
+
+        return call
+
+    replacements = (
+        (clock, "now", world.loop.wall_clock),
+        (uuid, "uuid4", lambda: uuid.UUID(int=random.getrandbits(128))),
+        (shared_watch, "_Subscriber", _Subscriber),
+        (_Subscriber, "numbers", count()),
+        (client, "log", logging.Logger("silent", logging.CRITICAL)),
+        (run, "BlockingCluster", ModelBlockingCluster),
+        (trigger, "shared_cluster", shared_cluster),
+        (trigger, "sync_to_async", sync_to_async),
+        (compat, "read_task_state", read_task_state),
+        (settings, "text", lambda option: ""),
+        (settings, "flag", lambda option: False),
+        (settings, "seconds", _LIMITS.__getitem__),
+    )
+    with ExitStack() as stack:
+        for replacement in replacements:
+            stack.enter_context(patch.object(*replacement))
+        stack.callback(random.setstate, random.getstate())
+        random.seed(world.seed)
+        stack.callback(asyncio._set_running_loop, None)
+        asyncio._set_running_loop(world.loop)
+        yield

@@ -1,0 +1,85 @@
+"""The real sweeper: watching by itself, or in passes that ask Airflow."""
+
+import asyncio
+from contextlib import suppress
+
+from airflow_spark_lifecycle.kube.client import Client
+from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.kube.errors import Unavailable
+from airflow_spark_lifecycle.lifecycle.journal import Journal
+from airflow_spark_lifecycle.lifecycle.sweep import sweep
+from airflow_spark_lifecycle.lifecycle.sweep_watch import keep_sweeping
+from airflow_spark_lifecycle.model.sweep import DEFAULT_RETENTION_SECONDS, Policy
+from tests.simulation.cluster.network import ModelTransport
+from tests.simulation.cluster.store import NAMESPACE
+
+_POLICY = Policy(NAMESPACE)
+_SECONDS_BETWEEN_PASSES = 40
+_LONGEST_PASS_SECONDS = 3600
+
+
+class Sweeper:
+    try_number = None
+
+    def __init__(self, world):
+        self._world, self._loop = world, world.loop
+        self._process, self._is_retired = None, False
+
+    @property
+    def is_running(self):
+        return self._process is not None and self._process.alive
+
+    def start(self):
+        if not self._is_retired:
+            self._spawn(self._watch if self._world.scenario.sweeper == "watch" else self._pass_after_pass)
+
+    def crash(self):
+        if self.is_running:
+            self._process.alive = False
+            self._loop.outside(self._world.random.uniform(1, 30), self.start)
+
+    def finish(self):
+        """One pass now, and one after each of two retention periods: what the first stops, a later one removes."""
+        self.crash()
+        self._is_retired = True
+        for _ in range(3):
+            if any(map(self._world.is_tasks, self._world.store.contents())):
+                self._loop.run(self._loop.now + _LONGEST_PASS_SECONDS, self._spawn(self._pass).done)
+                self._process.alive = False
+                self._loop.run(self._loop.now + DEFAULT_RETENTION_SECONDS + _LONGEST_PASS_SECONDS)
+
+    def _spawn(self, work):
+        process = self._process = self._world.product_process("sweeper", self)
+
+        async def main():
+            try:
+                await work(Cluster(Client(ModelTransport(self._world, process))))
+            except Exception as error:
+                self._world.checks.crashed(process, error)
+
+        return process.spawn(main())
+
+    async def _watch(self, cluster):
+        await keep_sweeping(cluster, _POLICY, Journal(self._world.trace.logger(self._process)), self._tell)
+
+    async def _pass_after_pass(self, cluster):
+        while True:
+            with suppress(Unavailable):
+                await self._pass(cluster)
+            await asyncio.sleep(_SECONDS_BETWEEN_PASSES)
+
+    async def _pass(self, cluster):
+        asks_airflow = self._world.scenario.sweeper_asks_airflow
+        for deed in (await sweep(cluster, _POLICY, self._task_state if asks_airflow else None)).deeds:
+            self._tell(deed)
+
+    async def _task_state(self, task):
+        state = self._world.task.state
+        await asyncio.sleep(0.05)
+        return state
+
+    def _tell(self, deed):
+        self._world.trace.note("sweeper", f'"{deed}"')
+        # It reports its own exceptions, by their repr, and goes on.
+        if deed.error is not None and "Error(" in deed.error:
+            self._world.checks.report("no crash", deed.error)

@@ -1,0 +1,40 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.simulation import faults
+from tests.simulation.scenario import BACKENDS, Behaviour, Scenario
+from tests.simulation.world import simulate
+
+_HISTORIES = 2000
+_BATCH = 250
+
+
+@pytest.mark.parametrize("first", range(0, _HISTORIES, _BATCH))
+def test_the_guarantees_hold(first):
+    histories = [simulate(seed) for seed in range(first, first + _BATCH)]
+    broken = {history.seed: history.violations[0] for history in histories if history.violations}
+    assert not broken, "To replay one: python -m tests.simulation --seed SEED"
+    assert len({kind for history in histories for kind in history.faults_struck}) > 0.9 * len(faults.WEIGHTS)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("deferrable", [False, True])
+@pytest.mark.parametrize(("exit_code", "state"), [(0, "success"), (1, "failed")])
+def test_a_history_without_faults_needs_no_excuse(backend, deferrable, exit_code, state):
+    history = simulate(0, scenario=Scenario(backend, (Behaviour(exit_code=exit_code),), deferrable=deferrable))
+    assert (history.task_state, history.drivers_started, history.violations, history.excused) == (state, 1, [], [])
+
+
+def test_a_seed_replays_exactly():
+    for seed in range(40):
+        first, untraced, second = simulate(seed, trace=True), simulate(seed), simulate(seed, trace=True)
+        assert first == second
+        assert (untraced.faults_struck, untraced.excused) == (first.faults_struck, first.excused)
+
+
+def test_the_command_prints_the_same_history_from_another_process(pytestconfig):
+    command = [sys.executable, "-m", "tests.simulation", "--seed", "5"]
+    printed = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True, check=True).stdout
+    assert "\n".join(simulate(5, trace=True).trace) in printed

@@ -1,0 +1,159 @@
+"""One history, from its seed to its verdict."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from random import Random
+
+from airflow_spark_lifecycle.kube.transport import USER_AGENT
+from airflow_spark_lifecycle.model import marks
+from tests.simulation import faults
+from tests.simulation.airflow_model.task_instance import TaskInstance
+from tests.simulation.checks import Checks, Finding
+from tests.simulation.cluster.apache import Apache
+from tests.simulation.cluster.api import Api
+from tests.simulation.cluster.kubeflow import Kubeflow
+from tests.simulation.cluster.kubelet import Kubelet
+from tests.simulation.cluster.network import Network
+from tests.simulation.cluster.operator import Operator
+from tests.simulation.cluster.stackable import Stackable
+from tests.simulation.cluster.store import Store, deleting, finalizers, label, uid_of
+from tests.simulation.loop import Process, Spinning, VirtualLoop
+from tests.simulation.scenario import BACKENDS, Scenario, draw
+from tests.simulation.seams import taken_over_by
+from tests.simulation.sweeper import Sweeper
+from tests.simulation.trace import Trace
+
+_OPERATORS = {"kubeflow": Kubeflow, "native": Operator, "apache": Apache, "stackable": Stackable}
+_LONGEST_HISTORY_SECONDS = 20_000
+_SETTLING_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class History:
+    seed: int
+    scenario: Scenario
+    task_state: str
+    drivers_started: int
+    faults_struck: list[str]
+    violations: list[Finding]
+    excused: list[Finding]
+    trace: list[str]
+
+
+@dataclass
+class Submitted:
+    """An application of the task's."""
+
+    uid: str
+    submission: str
+    max_tries: int
+    created_at: float
+    by_zombie: bool
+    """Its try was no longer the task's."""
+    deleted_at: float | None = None
+    deleted_by: object = None
+    is_finalized: bool = False
+    """A worker has removed it, or marked it as kept."""
+
+
+def simulate(seed, backend=None, *, scenario=None, trace=False):
+    """The same arguments give the same history."""
+    random = Random(seed)
+    scenario = scenario or draw(random, backend or BACKENDS[seed % len(BACKENDS)], faults.WEIGHTS)
+    return World(seed, random, scenario, trace).run()
+
+
+class World:
+    def __init__(self, seed, random, scenario, trace):
+        self.seed, self.random, self.scenario = seed, random, scenario
+        self.loop = VirtualLoop()
+        self.trace = Trace(self, enabled=trace)
+        self.actors = {}
+        """The worker, triggerer or sweeper of each process that runs the product."""
+        self.applications = {}
+        self.struck = []
+        self._reached, self._faults_due = Counter(), 0
+        self.store = Store(self)
+        self.store.listeners += [self.trace.change, self._notice]
+        self.api, self.network, self.kubelet = Api(self), Network(self), Kubelet(self)
+        self.operator = _OPERATORS[scenario.backend](self)
+        self.checks, self.sweeper, self.task = Checks(self), Sweeper(self), TaskInstance(self)
+
+    def run(self):
+        with taken_over_by(self):
+            try:
+                self._play()
+            except Spinning:
+                self.checks.report("liveness", "The history takes steps without end.")
+            finally:
+                self.loop.unwind()
+                for worker in self.task.workers:
+                    worker.unwind()
+        started = sum(run.started_at is not None for run in self.kubelet.drivers)
+        findings = self.checks.violations, self.checks.excused
+        return History(self.seed, self.scenario, self.task.state, started, self.struck, *findings, self.trace.lines)
+
+    def product_process(self, name, actor):
+        process = self.loop.process(name)
+        self.actors[process] = actor
+        return process
+
+    def manager_of(self, actor):
+        return USER_AGENT if isinstance(actor, Process) else actor
+
+    def is_tasks(self, obj):
+        return label(obj, marks.SUBMISSION_LABEL) is not None
+
+    def application_of(self, submission):
+        return next(each for each in self.applications.values() if each.submission == submission)
+
+    def reach(self, milestone):
+        self._reached[milestone] += 1
+        for fault in self.scenario.faults:
+            if fault.milestone == milestone and fault.count == self._reached[milestone] and self._faults_due >= 0:
+                self._faults_due += 1
+                self.loop.outside(fault.delay, self._strike, fault)
+
+    def _strike(self, fault):
+        self._faults_due -= 1
+        self.trace.note("FAULT", fault.kind)
+        self.struck.append(fault.kind)
+        faults.STRIKES[fault.kind](self)
+        self.reach("fault")
+
+    def _play(self):
+        loop = self.loop
+        if self.scenario.sweeper != "at the end":
+            self.sweeper.start()
+        # Twice, because a late fault can clear a task that has ended.
+        for _ in range(2):
+            if not loop.run(_LONGEST_HISTORY_SECONDS, self._is_quiet):
+                self.checks.report("liveness", f"The task never ends: it is {self.task.state}.")
+                return
+            loop.run(max(loop.now, self.network.troubled_until, self.operator.stalled_until) + _SETTLING_SECONDS / 2)
+            self._faults_due = self._faults_due or -1
+        self.checks.nothing_left.before_sweeping()
+        self.sweeper.finish()
+        self.checks.nothing_left.after_sweeping()
+
+    def _is_quiet(self):
+        is_over = self.task.has_ended and self._faults_due <= 0
+        return is_over and not any(worker.process.alive for worker in self.task.workers)
+
+    def _notice(self, change, obj, old, actor):
+        annotations = obj["metadata"].get("annotations", {})
+        if (origin := annotations.get(marks.ORIGIN_ANNOTATION)) is None:
+            return
+        if change == "ADDED":
+            submission, max_tries = label(obj, marks.SUBMISSION_LABEL), json.loads(origin)["task"]["max_tries"]
+            by_zombie = not self.actors[actor].is_current
+            self.applications[uid_of(obj)] = Submitted(uid_of(obj), submission, max_tries, self.loop.now, by_zombie)
+            return
+        application, is_gone = self.applications[uid_of(obj)], change == "DELETED"
+        if application.deleted_at is None and (is_gone or deleting(obj)):
+            application.deleted_at, application.deleted_by = self.loop.now, actor
+        if self.actors.get(actor) in self.task.workers and (
+            is_gone or marks.APPLICATION_FINALIZER not in finalizers(obj)
+        ):
+            application.is_finalized |= is_gone or deleting(obj) or marks.FINALIZED_ANNOTATION in annotations
