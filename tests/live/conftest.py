@@ -1,0 +1,86 @@
+"""The scenarios of a module are the tasks of one DAG run, and run side by side, each in a thread.
+
+A scenario takes the fixture `task`, and says with the marker `task` which arguments its operator gets. When pytest
+comes to it, it only waits for the thread. Modules run one after the other, so one may break Airflow for all its tasks.
+"""
+
+import threading
+from concurrent.futures import Future
+
+import pytest
+
+from tests.live.stage import Stage
+from tests.live.task import RUN_ID, Meeting
+
+_TASK = pytest.StashKey[object]()
+_RESULT = pytest.StashKey[Future]()
+_LIMIT_SECONDS = 1200
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "task(**arguments): what a live scenario's operator is given")
+
+
+@pytest.fixture(scope="session")
+def stage(request, tier, tmp_path_factory):
+    if hasattr(request.config, "workerinput"):
+        pytest.fail("The live tests share one Airflow. Run them without xdist.")
+    stage = Stage(tier)
+    for item in _scenarios(request.session):
+        arguments = {key: value for marker in item.iter_markers("task") for key, value in marker.kwargs.items()}
+        task_id = item.name.removeprefix("test_").replace("[", "-").rstrip("]")
+        item.stash[_TASK] = stage.add_task(item.path.stem, task_id, **arguments)
+    with stage.running(tmp_path_factory.mktemp("airflow")):
+        yield stage
+
+
+@pytest.fixture(scope="module")
+def _dag_run(request, stage):
+    items = [item for item in _scenarios(request.session) if item.path == request.path]
+    meeting = Meeting(item.stash[_TASK] for item in items)
+    stage.airflow.run_dag(request.path.stem, RUN_ID)
+    for item in items:
+        item.stash[_TASK].meeting, item.stash[_RESULT] = meeting, Future()
+        threading.Thread(target=_play, args=(item,), daemon=True).start()
+
+
+@pytest.fixture
+def task(request, _dag_run):
+    return request.node.stash[_TASK]
+
+
+def pytest_generate_tests(metafunc):
+    if "mode" in metafunc.fixturenames:
+        modes = {"blocking": False, "deferred": True}
+        cases = [pytest.param(mode, marks=pytest.mark.task(deferrable=flag)) for mode, flag in modes.items()]
+        metafunc.parametrize("mode", cases)
+
+
+def pytest_itemcollected(item):
+    item.add_marker(pytest.mark.timeout(_LIMIT_SECONDS))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    if _RESULT not in pyfuncitem.stash:
+        return None
+    task = pyfuncitem.stash[_TASK]
+    try:
+        pyfuncitem.stash[_RESULT].result()
+    finally:
+        print(f"Airflow's home: {task.airflow.home}\n{task.log()}")
+    return True
+
+
+def _scenarios(session):
+    return [item for item in session.items if "_dag_run" in getattr(item, "fixturenames", ())]
+
+
+def _play(item):
+    task, result = item.stash[_TASK], item.stash[_RESULT]
+    try:
+        result.set_result(item.obj(task, **(item.callspec.params if hasattr(item, "callspec") else {})))
+    except BaseException as error:
+        result.set_exception(error)
+    finally:
+        task.meeting.leave(task)

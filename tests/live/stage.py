@@ -1,0 +1,76 @@
+"""One live Airflow, one namespace, and a task of it for each scenario."""
+
+import contextlib
+import json
+from dataclasses import replace
+
+from airflow_spark_lifecycle.sandbox.admin import Admin
+from tests.live import deployment
+from tests.live.deployment import kubernetes_connection
+from tests.live.task import MANIFEST_SECRET, LiveTask
+from tests.scenarios.jobs import kubeflow
+from tests.support.world import World
+
+STORED_CONNECTION = "stored"
+
+
+class Stage:
+    def __init__(self, tier):
+        self.tier = tier
+        self.namespace, self.kubeconfigs = tier.open_namespace()
+        self.tasks = []
+        self.airflow = None
+
+    def add_task(self, dag_id, task_id, *, own_namespace=False, **arguments):
+        namespace = self._another_namespace() if own_namespace else self.namespace
+        world = World(replace(self.tier, namespace=namespace), kubeflow)
+        self.tasks.append(LiveTask(dag_id, task_id, world, **arguments))
+        return self.tasks[-1]
+
+    @property
+    def secrets(self):
+        tokens = (json.loads(path.read_text())["users"][0]["user"]["token"] for path in self.kubeconfigs.values())
+        return [MANIFEST_SECRET, *tokens]
+
+    @contextlib.contextmanager
+    def running(self, home):
+        plan = {}
+        for task in self.tasks:
+            plan.setdefault(task.dag_id, []).extend(task.plan)
+        # A worker for every task of a DAG, since a blocking task keeps its own until its scenario ends it.
+        settings = {"core.parallelism": max(map(len, plan.values()), default=0) + 4}
+        with contextlib.ExitStack() as stack:
+            for task in self.tasks:
+                stack.callback(task.world.close)
+            accounts = connections(self.namespace, self.kubeconfigs)
+            self.airflow = stack.enter_context(deployment.running(home, plan, accounts, settings))
+            self._store_connection()
+            for task in self.tasks:
+                task.airflow = self.airflow
+            yield self
+
+    def _another_namespace(self):
+        """With the shipped Roles, bound to Airflow's accounts, which live elsewhere and so outlast it."""
+        namespace, accounts = self.tier.open_namespace()
+        for account in accounts:
+            binding = {
+                "metadata": {"name": f"airflow-{account}"},
+                "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": account},
+                "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": self.namespace}],
+            }
+            path = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}/rolebindings"
+            Admin(self.tier.kubeconfig).create(path, binding)
+        return namespace
+
+    def _store_connection(self):
+        extra = json.dumps({"kube_config": self.kubeconfigs["worker"].read_text()})
+        body = {"connection_id": STORED_CONNECTION, "conn_type": "kubernetes", "extra": extra}
+        self.airflow.request("POST", "/connections", body)
+
+
+def connections(namespace, kubeconfigs):
+    """The same connection id leads each component to its own service account, as in a cluster."""
+    return {
+        account: {"kubernetes_default": kubernetes_connection(kube_config_path=str(path), namespace=namespace)}
+        for account, path in kubeconfigs.items()
+    }

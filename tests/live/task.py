@@ -1,0 +1,159 @@
+"""A scenario's task in the live Airflow."""
+
+import contextlib
+import json
+import threading
+
+from airflow_spark_lifecycle.kube.resources import finalizers_of
+from airflow_spark_lifecycle.model import marks
+from tests.scenarios.jobs import Job, kubeflow
+from tests.support.world import driver_state
+
+RUN_ID = "live"
+ENDED = ("success", "failed", "skipped", "upstream_failed")
+MANIFEST_SECRET = "hunter2-of-the-manifest"
+
+# Dozens of these run at once, so it looks for its cue only twice a second.
+_DRIVER = """
+trap 'exit 143' TERM
+echo "driver is ready"
+echo "driver of NAME, with {secret}"
+until grep -q '^exit=' /cues/all; do sleep 0.5 & wait; done
+echo "driver of NAME exits"
+grep -q '^exit=.0' /cues/all
+"""
+
+
+def manifest(world, name, *, faults=(), prints_secret=False):
+    script = _DRIVER.replace("NAME", name).format(secret=MANIFEST_SECRET if prints_secret else "nothing to hide")
+    body = kubeflow.manifest(world, Job(script, faults=dict(faults)))
+    body["metadata"]["name"] = name
+    body["spec"]["sparkConf"] = {"spark.hadoop.fs.s3a.secret.key": MANIFEST_SECRET}
+    return body
+
+
+class Meeting:
+    """Where scenarios that run side by side wait for each other, to share an outage."""
+
+    def __init__(self, members):
+        self._expected, self._waiting, self._results = set(members), set(), {}
+        self._changed = threading.Condition()
+
+    def attend(self, member, action):
+        with self._changed:
+            self._waiting.add((member, action))
+            self._changed.wait_for(lambda: all((each, action) in self._waiting for each in self._expected))
+            if action not in self._results:
+                self._results[action] = action(member.airflow)
+            self._changed.notify_all()
+            return self._results[action]
+
+    def leave(self, member):
+        with self._changed:
+            self._expected.discard(member)
+            self._changed.notify_all()
+
+
+class LiveTask:
+    """A task instance of the live Airflow, and what a user or a failing machine can do to it."""
+
+    def __init__(self, dag_id, task_id, world, *, driver=(), mapped=0, sensor=None, **arguments):
+        self.dag_id, self.task_id, self.world = dag_id, task_id, world
+        self.deferrable = arguments.get("deferrable", False)
+        self.airflow = self.meeting = None
+        self.trigger_rows = []
+        planned = {"task_id": task_id, "namespace": world.namespace, **arguments}
+        if mapped:
+            manifests = [manifest(world, f"{world.name}-{index}") for index in range(mapped)]
+            self.plan = [{**planned, "expand": {"template_spec": manifests}}]
+        else:
+            self.plan = [{**planned, "template_spec": manifest(world, world.name, **dict(driver))}]
+        if sensor is not None:
+            submit = {**self.plan[0], "task_id": f"{task_id}_submit", "wait_for_completion": False}
+            name = f"{{{{ ti.xcom_pull(task_ids='{submit['task_id']}')['application_name'] }}}}"
+            sensing = {"kind": "SparkApplicationSensor", "after": submit["task_id"], "application_name": name}
+            self.plan = [submit, {"task_id": task_id, **sensing, **sensor}]
+
+    def together(self, action):
+        """Once every scenario of the module that still runs has come here, `action(airflow)` is done once."""
+        return self.meeting.attend(self, action)
+
+    def row(self, map_index=-1):
+        sql = "SELECT id, state, try_number, pid, trigger_id FROM task_instance"
+        rows = self.airflow.query(f"{sql} WHERE dag_id=? AND task_id=? AND map_index=?", *self._key, map_index)
+        return rows[0] if rows else {"state": None, "try_number": 0}
+
+    def reaches(self, state, *, try_number=1, map_index=-1):
+        def has_arrived_or_never_will(row):
+            is_late = row["try_number"] > try_number or (row["try_number"] == try_number and row["state"] in ENDED)
+            return is_late or (row["state"], row["try_number"]) == (state, try_number)
+
+        row = self.airflow.until(lambda: self.row(map_index), has_arrived_or_never_will)
+        assert (row["state"], row["try_number"]) == (state, try_number)
+        return row
+
+    def waits(self, *, driver=1, try_number=1):
+        """Until this try follows a running driver, on its worker or in a triggerer. Gives the driver."""
+        row = self.reaches("deferred" if self.deferrable else "running", try_number=try_number)
+        self.trigger_rows += self.airflow.trigger_arguments(row["trigger_id"])
+        self.logs_line("driver is ready", try_number=try_number)
+        return self.world.running_driver(driver)
+
+    def is_followed_by(self, *, triggerers):
+        """Until so many, one after the other, have relayed the driver's log."""
+        self.airflow.until(
+            lambda: [path.name for path in self.log_files("*.trigger.*") if "driver is ready" in path.read_text()],
+            lambda logs: len(logs) >= triggerers,
+        )
+
+    def worker(self):
+        return self.airflow.worker(self.row()["pid"])
+
+    def mark(self, state, map_index=-1):
+        path = f"/dags/{self.dag_id}/dagRuns/{RUN_ID}/taskInstances/{self.task_id}/{map_index}"
+        self.airflow.request("PATCH", path, {"new_state": state})
+
+    def clear(self):
+        body = {"dag_run_id": RUN_ID, "task_ids": [self.task_id], "only_failed": False, "dry_run": False}
+        self.airflow.request("POST", f"/dags/{self.dag_id}/clearTaskInstances", body)
+
+    def xcom(self, key, map_index=-1):
+        path = f"/dags/{self.dag_id}/dagRuns/{RUN_ID}/taskInstances/{self.task_id}/xcomEntries/{key}"
+        return self.airflow.request("GET", f"{path}?map_index={map_index}&deserialize=true&stringify=false")["value"]
+
+    def log_files(self, pattern="attempt=*"):
+        folder = self.airflow.home / "logs" / f"dag_id={self.dag_id}" / f"run_id={RUN_ID}" / f"task_id={self.task_id}"
+        return sorted(folder.rglob(pattern))
+
+    def log(self, pattern="attempt=*"):
+        return "\n".join(messages(path) for path in self.log_files(pattern))
+
+    def logs_line(self, text, *, try_number=1):
+        self.airflow.until(lambda: self.log(f"attempt={try_number}.*"), lambda log: text in log)
+
+    def assert_job_lives(self, driver):
+        pod = self.world.reread(driver)
+        assert "running" in driver_state(pod)
+        assert "deletionTimestamp" not in pod["metadata"]
+        assert marks.DRIVER_FINALIZER in finalizers_of(pod)
+        assert "deletionTimestamp" not in self.world.reread(self.world.application())["metadata"]
+
+    def assert_ends(self, state, *, tries=1, drivers=1):
+        self.reaches(state, try_number=tries)
+        self.world.assert_nothing_left(drivers=drivers)
+        self.reaches(state, try_number=tries)
+
+    @property
+    def _key(self):
+        return self.dag_id, self.task_id
+
+
+def messages(path):
+    def message(line):
+        with contextlib.suppress(ValueError):  # The last line may be half written.
+            entry = json.loads(line)
+            errors = (f" {each['exc_type']}: {each['exc_value']}" for each in entry.get("error_detail", ()))
+            return f"{entry['timestamp'][11:23]} {entry['event']}{''.join(errors)}"
+        return line
+
+    return "\n".join(map(message, path.read_text().splitlines()))

@@ -1,0 +1,150 @@
+"""Workers that die, users who step in, and the parts of Airflow that only a live one has."""
+
+import pytest
+
+from tests.live.stage import STORED_CONNECTION
+from tests.scenarios.jobs import FAULT_PREFIX
+from tests.support.world import eventually
+
+
+@pytest.mark.parametrize(("code", "state"), [(0, "success"), (1, "failed")])
+def test_the_drivers_result_is_the_tasks(task, mode, code, state):
+    task.world.exit(task.waits(), code)
+    task.assert_ends(state)
+    assert task.xcom("outcome")["exit_code"] == code
+
+
+@pytest.mark.task(retries=1, driver={"faults": {"paused": "true"}})
+def test_sigkill_before_the_driver_exists(task):
+    task.logs_line("Submitted")
+    task.worker().kill()
+    task.logs_line("Adopted", try_number=2)
+    assert not task.world.drivers()
+    task.world.annotate(task.world.application(), {f"{FAULT_PREFIX}paused": None})
+    task.world.exit(task.waits(try_number=2))
+    task.assert_ends("success", tries=2)
+
+
+@pytest.mark.task(retries=1)
+@pytest.mark.parametrize("victims", ["task", "task_and_supervisor"])
+def test_sigkill_mid_run(task, victims):
+    driver, worker = task.waits(), task.worker()
+    if victims == "task_and_supervisor":
+        # As when the machine dies: nobody tells the scheduler, which has to miss the heartbeats.
+        task.airflow.worker(worker.ppid()).kill()
+    worker.kill()
+    task.waits(try_number=2)
+    task.assert_job_lives(driver)
+    task.world.exit(driver)
+    task.assert_ends("success", tries=2)
+
+
+@pytest.mark.task(retries=1)
+def test_sigkill_after_the_driver_succeeded_unseen(task):
+    driver, worker = task.waits(), task.worker()
+    worker.suspend()
+    task.world.exit(driver)
+    task.world.application(task.world.jobs.says_completed)
+    worker.kill()
+    task.assert_ends("success", tries=2)
+
+
+@pytest.mark.task(retries=1, lingers=True)
+def test_sigkill_after_the_clean_up(task, mode):
+    task.world.exit(task.waits())
+    task.logs_line("The worker lingers.")
+    task.world.assert_nothing_left(drivers=1)
+    task.worker().kill()
+    task.assert_ends("success", tries=2)
+    assert task.xcom("outcome")["exit_code"] == 0
+
+
+def terminate(task, victim):
+    """An evicted worker pod's signal goes to the supervisor, which passes it on."""
+    worker = task.worker()
+    (worker if victim == "task" else task.airflow.worker(worker.ppid())).terminate()
+
+
+@pytest.mark.task(retries=1)
+@pytest.mark.parametrize("victim", ["task", "supervisor"])
+def test_sigterm_with_a_retry_left_leaves_it_the_job(task, victim):
+    driver = task.waits()
+    terminate(task, victim)
+    task.waits(try_number=2)
+    task.assert_job_lives(driver)
+    task.world.exit(driver)
+    task.assert_ends("success", tries=2)
+
+
+@pytest.mark.parametrize("victim", ["task", "supervisor"])
+def test_sigterm_with_no_retry_left_stops_the_job(task, victim):
+    task.waits()
+    terminate(task, victim)
+    task.assert_ends("failed")
+    assert task.xcom("outcome")["state"] == "cancelled"
+
+
+@pytest.mark.task(retries=1)
+@pytest.mark.parametrize("state", ["failed", "success"])
+def test_marking_stops_the_job(task, mode, state):
+    task.waits()
+    task.mark(state)
+    task.assert_ends(state)
+
+
+def test_clearing_replaces_the_job(task, mode):
+    task.waits()
+    task.clear()
+    task.world.exit(task.waits(driver=2, try_number=2))
+    task.assert_ends("success", tries=2, drivers=2)
+
+
+@pytest.mark.task(retries=1)
+def test_clearing_a_success_runs_it_again(task, mode):
+    task.world.exit(task.waits())
+    task.assert_ends("success")
+    task.clear()
+    task.world.exit(task.waits(driver=2, try_number=2))
+    task.assert_ends("success", tries=2, drivers=2)
+
+
+@pytest.mark.task(retries=1, deferrable=True)
+def test_the_retry_of_a_failure_runs_it_again(task):
+    task.world.exit(task.waits(), 1)
+    task.world.exit(task.waits(driver=2, try_number=2))
+    task.assert_ends("success", tries=2, drivers=2)
+
+
+@pytest.mark.task(mapped=3, deferrable=True)
+def test_each_mapped_instance_has_its_own_job(task):
+    world = task.world
+    for index in range(3):
+        task.reaches("deferred", map_index=index)
+        task.logs_line(f"driver of {world.name}-{index}")
+    drivers = sorted((world.running_driver(number) for number in (1, 2, 3)), key=lambda pod: pod["metadata"]["name"])
+    task.mark("failed", map_index=2)
+    eventually(lambda: world.reread(drivers[2]) is None)
+    world.exit(drivers[0], 0)
+    world.exit(drivers[1], 1)
+    for index, state in enumerate(["success", "failed", "failed"]):
+        task.reaches(state, map_index=index)
+    assert [task.xcom("outcome", index)["exit_code"] for index in (0, 1)] == [0, 1]
+    eventually(world.leftovers, lambda left: not left)
+    assert len(world.drivers()) == 3
+
+
+@pytest.mark.task(kubernetes_conn_id=STORED_CONNECTION, driver={"prints_secret": True})
+def test_a_connection_in_the_database(task, mode):
+    task.world.exit(task.waits())
+    task.assert_ends("success")
+    assert f"driver of {task.world.name}, with ***" in task.log()
+
+
+@pytest.mark.task(sensor={"mode": "reschedule", "poke_interval": 10})
+def test_a_reschedule_sensor_takes_over(task):
+    task.reaches("up_for_reschedule")
+    driver = task.world.running_driver()
+    task.assert_job_lives(driver)
+    task.world.exit(driver)
+    task.assert_ends("success")
+    assert task.xcom("outcome")["exit_code"] == 0
