@@ -108,11 +108,9 @@ def _stand_in_operators(node):
         while not admin.answers(f"/apis/{spec['group']}/{spec['versions'][0]['name']}/{spec['names']['plural']}"):
             assert time.monotonic() < deadline, f"{path.name} is not served"
             time.sleep(0.05)
-    with contextlib.ExitStack() as stack:
-        for name in cluster.CONTROLLERS:
-            log = stack.enter_context((node.logs / f"{name}.log").open("w"))
-            module = f"airflow_spark_lifecycle.sandbox.controllers.{name}"
-            command = [sys.executable, "-m", module, f"--kubeconfig={node.kubeconfig}"]
-            process = stack.enter_context(subprocess.Popen(command, stdout=log, stderr=log))
-            stack.callback(process.kill)
-        yield
+    command = [sys.executable, "-m", "airflow_spark_lifecycle.sandbox.controllers", f"--kubeconfig={node.kubeconfig}"]
+    with (node.logs / "controllers.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
+        try:
+            yield
+        finally:
+            process.kill()
