@@ -26,6 +26,17 @@ OPTIONS = {
         "Force-delete a driver whose node doesn't answer, so that a retry can start. "
         "If the node is only cut off, the job then runs twice.",
     ),
+    "spark_ui_url": (
+        "string",
+        "",
+        "Where a task's Spark UI button leads. It may hold {name}, {namespace} and {spark_application_id}. "
+        "If empty, the button leads to the ingress that the Spark operator reports, if any.",
+    ),
+    "history_server_url": (
+        "string",
+        "",
+        "The Spark history server, for a task's Spark history button. Or a whole URL, as in spark_ui_url.",
+    ),
 }
 
 _PACKAGE = "airflow_spark_lifecycle"
@@ -38,10 +49,11 @@ def get_provider_info() -> dict[str, Any]:
         "name": "Spark lifecycle",
         "description": "Run Spark on Kubernetes: the true result, one run, nothing left behind.",
         "versions": [__version__],
-        "operators": _modules("operators.spark_application"),
+        "operators": _modules("operators.spark_application", "operators.sweep"),
         "sensors": _modules("sensors.spark_application"),
         "hooks": _modules("hooks.spark_application"),
         "triggers": _modules("triggers.spark_application"),
+        "extra-links": [f"{_PACKAGE}.links.SparkUILink", f"{_PACKAGE}.links.SparkHistoryLink"],
         "config": {
             SECTION: {
                 "description": "Defaults for the tasks of airflow-spark-lifecycle.",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from airflow_spark_lifecycle.backends.registry import backend_for
@@ -18,7 +19,7 @@ from airflow_spark_lifecycle.lifecycle.postmortem import show_evidence
 from airflow_spark_lifecycle.lifecycle.report import Report
 from airflow_spark_lifecycle.lifecycle.view import View
 from airflow_spark_lifecycle.model import chores, marks
-from airflow_spark_lifecycle.model.assignment import Assignment, Role
+from airflow_spark_lifecycle.model.assignment import Assignment, Role, Target
 from airflow_spark_lifecycle.model.driver import Driver, read_event
 from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.situation import Events, Situation, Snapshot, Witness
@@ -31,9 +32,20 @@ _WRITE_PAUSE_SECONDS = 15
 # How long past the deadline to wait for an API server that doesn't answer.
 _DEADLINE_GRACE_SECONDS = 30
 
+OnLook = Callable[[Target, str | None, str | None], Awaitable[None]]
+"""Is told Spark's own id for the application and the address of its UI, as far as they are known."""
+
 
 class Monitor:
-    def __init__(self, cluster: Cluster, assignment: Assignment, journal: Journal, logs: LogOptions = NO_LOGS) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        assignment: Assignment,
+        journal: Journal,
+        logs: LogOptions = NO_LOGS,
+        on_look: OnLook | None = None,
+    ) -> None:
+        self._on_look = on_look
         self._cluster, self._client = cluster, cluster.client
         self._assignment, self._journal, self._log_options = assignment, journal, logs
         self._backend = backend_for(assignment.target.api_version)
@@ -44,8 +56,15 @@ class Monitor:
         self._writes_paused_until: Time | None = None
         self._situation: Situation | None = None
 
-    async def look(self) -> Waiting | Over:
-        """Read once, and do what is due. Stops nothing, and shows no log."""
+    @property
+    def write_failed(self) -> bool:
+        """Whether something that is due has been put off."""
+        return self._writes_paused_until is not None
+
+    async def look(self, seen_before: Iterable[Driver] = ()) -> Waiting | Over:
+        """Read once, and do what is due. Stops nothing, and shows no log. `seen_before`: earlier states."""
+        for driver in seen_before:
+            self._witness.notice_driver(driver)
         return await self._settle(await self._read())
 
     async def wait(self) -> Report:
@@ -82,7 +101,15 @@ class Monitor:
                     continue
                 if isinstance(verdict, Over) and _has_settled(verdict):
                     return verdict.outcome
+                await self._tell_addresses()
                 until = self._wake_at(verdict)
+
+    async def _tell_addresses(self) -> None:
+        situation = self._situation
+        if self._on_look is not None and situation is not None and situation.application is not None:
+            progress, driver = situation.application.progress, situation.followed
+            spark_id = (driver.spark_application_id if driver else None) or progress.spark_application_id
+            await self._on_look(situation.target, spark_id, progress.ui_address)
 
     def _wake_at(self, verdict: Waiting | Over) -> Time | None:
         chore_at = chores.next_chore_at(self._situation) if self._situation else None

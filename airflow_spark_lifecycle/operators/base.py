@@ -21,7 +21,7 @@ from airflow_spark_lifecycle.model.identity import Owner, TaskIdentity
 from airflow_spark_lifecycle.model.outcome import Cause, Ending, Outcome, State
 from airflow_spark_lifecycle.model.stored import after
 from airflow_spark_lifecycle.model.terms import Origin, Terms
-from airflow_spark_lifecycle.tasks import results
+from airflow_spark_lifecycle.tasks import metrics, results
 from airflow_spark_lifecycle.tasks.run import TaskRun
 from airflow_spark_lifecycle.tasks.waiting import WaitingTask
 
@@ -129,6 +129,7 @@ class SubmittingOperator(WaitingTask):
         ending = Ending(State.FAILED, Cause(error.cause), str(error), clock.now())
         outcome = Outcome(ending, target.name, target.namespace)
         results.push_outcome(run.context["ti"], outcome)
+        metrics.ended(run.context["ti"], outcome)
         return results.failure(Report(target, outcome))
 
     def _exception_for(self, report: Report, error: SparkTaskError) -> BaseException:

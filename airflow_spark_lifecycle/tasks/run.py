@@ -24,10 +24,11 @@ from airflow_spark_lifecycle.lifecycle.monitor import Monitor
 from airflow_spark_lifecycle.lifecycle.needs import MissingPermissions
 from airflow_spark_lifecycle.lifecycle.report import Report
 from airflow_spark_lifecycle.lifecycle.submit import Admitted, adopt_or_submit, withdraw
+from airflow_spark_lifecycle.links import Links
 from airflow_spark_lifecycle.model.assignment import Assignment, OnKill, Role
 from airflow_spark_lifecycle.model.kills import should_let_go
 from airflow_spark_lifecycle.model.outcome import Cause, Ending, Outcome, State
-from airflow_spark_lifecycle.tasks import results
+from airflow_spark_lifecycle.tasks import metrics, results
 from airflow_spark_lifecycle.triggers.spark_application import SparkApplicationTrigger
 
 _T = TypeVar("_T")
@@ -39,6 +40,7 @@ class TaskRun:
     ) -> None:
         self.context, self.journal = context, journal
         self._ti, self._logs, self._retry_adopts = context["ti"], logs, retry_adopts
+        self.links = Links(lambda key, url: self._ti.xcom_push(key=key, value=url), journal)
         self._cluster = BlockingCluster(address)
         self._call: BlockingCall[Any] | None = None
         self._is_killed = False
@@ -62,6 +64,8 @@ class TaskRun:
         with self._ways_out(lambda cluster: withdraw(cluster, job, self.journal), OnKill.STOP):
             admitted = self.call(lambda cluster: adopt_or_submit(cluster, job, self.journal))
             results.push_assignment(self._ti, admitted.assignment)
+            self.links.publish(admitted.assignment.target)
+        metrics.admitted(self._ti, adopted=admitted.adopted)
         return admitted
 
     def wait(self, assignment: Assignment) -> Report:
@@ -103,12 +107,14 @@ class TaskRun:
                     report = self.call(lambda cluster: read_rest_of_log(cluster.client, unread, self.journal))
             report = replace(report, outcome=report.clues.refine(report.outcome))
             results.push_outcome(self._ti, report.outcome)
+            self.links.publish(report.target, report.outcome.spark_application_id)
         finally:
             if is_safe:
                 succeeded = report.outcome.succeeded
                 self._clean(
                     lambda cluster: ending.clean_up(cluster.client, assignment, self.journal, succeeded=succeeded)
                 )
+        metrics.finalized(self._ti, assignment, report.outcome)
         return report
 
     @contextmanager
@@ -125,7 +131,9 @@ class TaskRun:
             yield
 
     def _monitor(self, assignment: Assignment) -> Report:
-        return self.call(lambda cluster: Monitor(cluster, assignment, self.journal, self._logs).wait())
+        return self.call(
+            lambda cluster: Monitor(cluster, assignment, self.journal, self._logs, self.links.follow).wait()
+        )
 
     @contextmanager
     def _ways_out(
@@ -179,6 +187,8 @@ class TaskRun:
 
     def _push_cancelled(self, assignment: Assignment) -> None:
         cancelled = Ending(State.CANCELLED, Cause.CANCELLED, "The task was killed.", clock.now())
+        outcome = Outcome(cancelled, assignment.target.name, assignment.target.namespace)
+        metrics.finalized(self._ti, assignment, outcome)
         # Airflow may no longer take anything from this try.
         with suppress(Exception):
-            results.push_outcome(self._ti, Outcome(cancelled, assignment.target.name, assignment.target.namespace))
+            results.push_outcome(self._ti, outcome)

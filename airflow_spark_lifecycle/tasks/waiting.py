@@ -16,6 +16,7 @@ from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.lifecycle.journal import Journal
 from airflow_spark_lifecycle.lifecycle.log_relay import LogOptions
 from airflow_spark_lifecycle.lifecycle.report import Report
+from airflow_spark_lifecycle.links import SparkHistoryLink, SparkUILink
 from airflow_spark_lifecycle.model.assignment import Assignment
 from airflow_spark_lifecycle.model.outcome import Cause
 from airflow_spark_lifecycle.tasks import results
@@ -28,6 +29,7 @@ _DEFER_MARGIN_SECONDS = 60
 
 class WaitingTask(BaseOperator):
     template_fields: Sequence[str] = ("namespace", "kubernetes_conn_id", "config_file", "cluster_context")
+    operator_extra_links = (SparkUILink(), SparkHistoryLink())
 
     def __init__(
         self,

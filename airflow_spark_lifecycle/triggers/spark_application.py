@@ -20,6 +20,7 @@ from airflow_spark_lifecycle.lifecycle.ending import clean_up_after_kill
 from airflow_spark_lifecycle.lifecycle.journal import Journal
 from airflow_spark_lifecycle.lifecycle.log_relay import LogOptions
 from airflow_spark_lifecycle.lifecycle.monitor import Monitor
+from airflow_spark_lifecycle.links import Links
 from airflow_spark_lifecycle.model.assignment import Assignment, OnKill, Role, Target
 from airflow_spark_lifecycle.model.kills import should_let_go
 from airflow_spark_lifecycle.model.redaction import redact
@@ -109,10 +110,11 @@ class SparkApplicationTrigger(BaseTrigger):
             await self.on_kill()
 
     async def _wait(self) -> WaitResult:
-        logs = LogOptions(self.get_logs, self.log_tail_lines)
+        logs, journal = LogOptions(self.get_logs, self.log_tail_lines), Journal(self.log)
+        links = Links.of_trigger(self.task_instance, journal)
         try:
             async with shared_cluster(self._address, self._server_key) as cluster:
-                report = await Monitor(cluster, self._assignment, Journal(self.log), logs).wait()
+                report = await Monitor(cluster, self._assignment, journal, logs, links.follow).wait()
         except Exception as error:
             if not isinstance(error, KubeError | Superseded):
                 self.log.exception("The trigger failed.")
