@@ -18,6 +18,7 @@ from airflow_spark_lifecycle.kube.errors import (
     Unauthorized,
     Unavailable,
 )
+from airflow_spark_lifecycle.kube.queues import Turns
 from airflow_spark_lifecycle.kube.resources import EVERYTHING, Object, Ref, Resource, Selection
 from airflow_spark_lifecycle.kube.transport import Request, Transport
 
@@ -35,6 +36,7 @@ class Client:
 
     def __init__(self, transport: Transport, patience_seconds: float = DEFAULT_PATIENCE_SECONDS) -> None:
         self.transport = transport
+        self.log_turns = Turns()
         self._patience_seconds = patience_seconds
 
     async def close(self) -> None:
@@ -78,14 +80,26 @@ class Client:
                 return
             query = {**query, "continue": token}
 
+    async def cached_page(
+        self, resource: Resource, namespace: str | None, selection: Selection, not_older_than: str
+    ) -> Object:
+        """A few objects from the server's cache. A consistent read by label can make it scan all of a namespace."""
+        query = {**selection.query(), "resourceVersion": not_older_than, "resourceVersionMatch": "NotOlderThan"}
+        page: Object = await self.request(Request("GET", resource.path(namespace), query))
+        return page
+
     async def list(
         self, resource: Resource, namespace: str | None, selection: Selection = EVERYTHING
     ) -> Sequence[Object]:
+        loop = asyncio.get_running_loop()
+        give_up_at = loop.time() + self._patience_seconds
         backoff = Backoff()
         while True:
             try:
                 return [obj async for page in self.pages(resource, namespace, selection) for obj in page["items"] or ()]
-            except Expired:
+            except Expired as error:
+                if loop.time() >= give_up_at:
+                    raise Unavailable(f"the list of {resource} never came to an end: {error}") from None
                 await backoff.pause()
 
     async def create(

@@ -12,13 +12,15 @@ from typing import Any, TypeAlias
 from asgiref.sync import sync_to_async
 from kubernetes.client.rest import should_bypass_proxies
 
-from airflow_spark_lifecycle.kube.errors import Unauthorized
+from airflow_spark_lifecycle.kube.errors import Unauthorized, Unavailable
+from airflow_spark_lifecycle.kube.queues import SharedAttempt
 
 ConfigurationLoader: TypeAlias = Callable[[], Any]
 """Returns a fresh `kubernetes.client.Configuration`. It may block."""
 
 # The `kubernetes` client renews a token five minutes before it expires, when asked for it.
 _TOKEN_CHECK_SECONDS = 60
+_LOAD_SECONDS = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,18 +45,21 @@ def loading_credentials() -> Iterator[None]:
 class Credentials:
     def __init__(self, load: ConfigurationLoader) -> None:
         self._load = load
-        self._lock = asyncio.Lock()
+        self._attempt = SharedAttempt()
+        self._loading: asyncio.Task[Access] | None = None
         self._configuration: Any = None
         self._access: Access | None = None
         self._check_at = 0.0
+        self._host: str | None = None
         self._tls: tuple[object, ssl.SSLContext] | None = None
 
     async def current(self) -> Access:
         loop = asyncio.get_running_loop()
-        async with self._lock:
+        if self._access is not None and loop.time() < self._check_at:
+            return self._access
+        async with self._attempt.lock():
             if self._access is None or loop.time() >= self._check_at:
-                # Not a bare thread: a loader may have to call back into this loop, as a triggerer's connection does.
-                self._access = await sync_to_async(self._resolve, thread_sensitive=False)()
+                self._access = await self._resolve_off_the_loop()
                 self._check_at = loop.time() + _TOKEN_CHECK_SECONDS
             return self._access
 
@@ -63,14 +68,30 @@ class Credentials:
         if access is self._access:
             self._access = self._configuration = self._tls = None
 
+    async def _resolve_off_the_loop(self) -> Access:
+        # A task of its own, which the next caller takes over if this one is cancelled.
+        if self._loading is None:
+            # Not a bare thread: a loader may have to call back into this loop, as a triggerer's connection does.
+            self._loading = asyncio.ensure_future(sync_to_async(self._resolve, thread_sensitive=False)())
+            self._loading.add_done_callback(lambda task: task.cancelled() or task.exception())
+        loading = self._loading
+        await asyncio.wait((loading,), timeout=_LOAD_SECONDS)
+        self._loading = None
+        if not loading.done():
+            raise Unavailable(f"the Kubernetes credentials did not load within {_LOAD_SECONDS} s")
+        return loading.result()
+
     def _resolve(self) -> Access:
         configuration, self._configuration = self._configuration, None
         with loading_credentials():
             configuration = configuration or self._load()
             headers = {auth["key"]: auth["value"].strip() for auth in configuration.auth_settings().values()}
             tls = self._tls_context(configuration)
-        self._configuration = configuration
         host = configuration.host.rstrip("/")
+        # Another cluster would say that our objects don't exist, and we would believe it.
+        if self._host not in (None, host):
+            raise Unauthorized("The connection now points at another API server than the one that this work began on.")
+        self._configuration, self._host = configuration, host
         proxy = configuration.proxy
         if proxy and should_bypass_proxies(host, no_proxy=configuration.no_proxy or ""):
             proxy = None

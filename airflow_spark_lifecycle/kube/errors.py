@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 _MESSAGE_LIMIT = 2000
+_LONGEST_RETRY_AFTER = 120
 
 
 class KubeError(Exception):
@@ -30,6 +31,10 @@ class NotFound(KubeError):
     pass
 
 
+class NoSuchResource(KubeError):
+    """The path itself is unknown, as when a CRD is not installed. It says nothing about any one object."""
+
+
 class Conflict(KubeError):
     """The name is taken, or the object changed since it was read."""
 
@@ -51,6 +56,7 @@ def error_for(status: int, body: Any, retry_after: float = 0) -> KubeError:
     message = str(body.get("message") or "")[:_MESSAGE_LIMIT] if is_status else ""
     if is_status:
         retry_after = max(retry_after, (body.get("details") or {}).get("retryAfterSeconds") or 0)
+    retry_after = min(retry_after, _LONGEST_RETRY_AFTER)
     kind = _BY_STATUS.get(status, KubeError)
     if "Too large resource version" in message:
         kind = Expired
@@ -59,7 +65,3 @@ def error_for(status: int, body: Any, retry_after: float = 0) -> KubeError:
     elif status == 404 and not is_status:
         return NoSuchResource("the server does not serve this kind of object (HTTP 404)", status=status)
     return kind(f"{message or 'request failed'} (HTTP {status})", status=status, retry_after=retry_after)
-
-
-class NoSuchResource(KubeError):
-    """The path itself is unknown, as when a CRD is not installed. It says nothing about any one object."""

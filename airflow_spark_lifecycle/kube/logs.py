@@ -6,6 +6,9 @@ import asyncio
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache, partial
+
+import pendulum
 
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.errors import KubeError, Unavailable
@@ -16,7 +19,6 @@ from airflow_spark_lifecycle.kube.transport import Request
 LINE_LIMIT = 64 * 1024
 # A followed log can go silent after a rotation, and only a new request gets it going again.
 _SILENCE_SECONDS = 300
-_SLICE_SECONDS = 0.002
 _STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d) ?")
 # The kubelet answers 200 with one of these once the container has been removed.
 _REMOVED = (b"unable to retrieve container logs", b"failed to try resolving symlinks")
@@ -39,14 +41,19 @@ class Cursor:
 
     @property
     def second(self) -> str:
-        """The server resumes only at whole seconds."""
-        return self.stamp[:19]
+        """The server resumes only at whole seconds. One earlier, for a line still to come that is stamped early."""
+        return _second_before(self.stamp[:19])
 
     def advance(self, stamp: str) -> None:
         if stamp > self.stamp:
             self.stamp, self.count = stamp, 1
         elif stamp >= self.second:
             self.count += 1
+
+
+@lru_cache(maxsize=16)
+def _second_before(second: str) -> str:
+    return pendulum.DateTime.fromisoformat(second).subtract(seconds=1).isoformat()
 
 
 class _Replay:
@@ -60,9 +67,9 @@ class _Replay:
         if not self._left:
             return False
         if stamp > self._stamp:
+            # Some of the lines that were delivered are no longer there, so later ones may be gone too.
             self._left = 0
-            if not self._reached:
-                self._on_gap()
+            self._on_gap()
             return False
         self._reached = self._reached or stamp == self._stamp
         self._left -= self._reached
@@ -114,16 +121,9 @@ class LogReader:
         return Request("GET", self._path, query)
 
     async def _deliver(self, lines: list[bytes], replay: _Replay) -> None:
-        loop = asyncio.get_running_loop()
-        pause_at = loop.time() + _SLICE_SECONDS
-        for line in lines:
-            self._deliver_one(line, replay)
-            if loop.time() >= pause_at:
-                await asyncio.sleep(0)
-                pause_at = loop.time() + _SLICE_SECONDS
-        await asyncio.sleep(0)
+        await self._client.log_turns.for_each(lines, partial(self._deliver_one, replay))
 
-    def _deliver_one(self, line: bytes, replay: _Replay) -> None:
+    def _deliver_one(self, replay: _Replay, line: bytes) -> None:
         match = _STAMP.match(line)
         if match is None:
             # The container's own lines are all stamped, so this is the kubelet speaking.

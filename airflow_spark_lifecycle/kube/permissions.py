@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from airflow_spark_lifecycle.kube.client import Client
+from airflow_spark_lifecycle.kube.queues import SharedAttempt
 from airflow_spark_lifecycle.kube.resources import Object, Resource, dig
 
 _RULES_REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectrulesreviews", "SelfSubjectRulesReview")
@@ -50,12 +51,12 @@ class Permission:
 class Permissions:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._lock = asyncio.Lock()
+        self._attempt = SharedAttempt()
         self._answers: dict[tuple[str, Permission], tuple[bool, float]] = {}
 
     async def missing(self, namespace: str, wanted: Iterable[Permission]) -> list[Permission]:
         wanted = sorted(wanted)
-        async with self._lock:
+        async with self._attempt.lock():
             now = asyncio.get_running_loop().time()
             if unknown := [each for each in wanted if self._answers.get((namespace, each), (False, now))[1] <= now]:
                 await self._ask(namespace, unknown)

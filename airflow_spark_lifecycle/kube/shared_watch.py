@@ -15,8 +15,11 @@ from airflow_spark_lifecycle.kube.errors import Expired, Unavailable
 from airflow_spark_lifecycle.kube.resources import Object, Selection, labels_of
 from airflow_spark_lifecycle.kube.watch import Scope, list_and_watch
 
-# Up to this many newcomers each read their own objects; more share one list of the whole scope.
+# A few newcomers each read their own objects. More share one list of the whole scope, once that is the cheaper way.
 _SEPARATE_READS = 8
+_OBJECTS_WORTH_A_REQUEST = 50
+# Each waiter that is told of its objects wakes up, and they all run in the same pass of the event loop.
+_WAKINGS_AT_ONCE = 50
 
 _Key: TypeAlias = tuple[str | None, str | None]
 """A label and its value, or None and a name."""
@@ -66,9 +69,12 @@ class _SharedWatch:
         self._client, self._scope = client, scope
         self._index: dict[_Key, list[_Subscriber]] = {}
         self._indexed_labels: Counter[str | None] = Counter()
-        self._newcomers: set[_Subscriber] = set()
+        # Not a set, so that they are welcomed in the order in which they came.
+        self._newcomers: dict[_Subscriber, None] = {}
         self._watching = asyncio.Event()
         self._joined = asyncio.Event()
+        self._last_event_version: str | None = None
+        self._objects_in_scope = 0
         self.broken = False
         # An empty context, or the watch would log into the task of whoever came first.
         self._tasks = [
@@ -84,12 +90,12 @@ class _SharedWatch:
         subscriber = _Subscriber(selection, self._key(selection), observer)
         self._index.setdefault(subscriber.key, []).append(subscriber)
         self._indexed_labels[subscriber.key[0]] += 1
-        self._newcomers.add(subscriber)
+        self._newcomers[subscriber] = None
         self._joined.set()
         return subscriber
 
     def leave(self, subscriber: _Subscriber) -> None:
-        self._newcomers.discard(subscriber)
+        self._newcomers.pop(subscriber, None)
         self._indexed_labels -= Counter([subscriber.key[0]])
         self._index[subscriber.key].remove(subscriber)
         if not self._index[subscriber.key]:
@@ -101,21 +107,30 @@ class _SharedWatch:
 
     async def relist(self, pages: AsyncIterator[Object]) -> None:
         self._watching.clear()
-        found = await self._sort(pages, self._subscribers())
-        for subscriber, items in found.items():
+        self._last_event_version = None
+        found = await self._sort(self._counting(pages), self._subscribers())
+        async for subscriber, items in _paced(found):
             # Its backlog is older than this list, and no later event would put that right.
             subscriber.backlog = None
-            self._newcomers.discard(subscriber)
+            self._newcomers.pop(subscriber, None)
             subscriber.guarded(subscriber.observer.listed, items)
         self._watching.set()
 
     def changed(self, obj: Object) -> None:
+        self._last_event_version = obj["metadata"]["resourceVersion"]
         for subscriber in self._interested_in(obj):
             subscriber.notify(subscriber.observer.changed, obj)
 
     def removed(self, obj: Object) -> None:
+        self._last_event_version = obj["metadata"]["resourceVersion"]
         for subscriber in self._interested_in(obj):
             subscriber.notify(subscriber.observer.removed, obj)
+
+    async def _counting(self, pages: AsyncIterator[Object]) -> AsyncIterator[Object]:
+        self._objects_in_scope = 0
+        async for page in pages:
+            self._objects_in_scope += len(page["items"] or ())
+            yield page
 
     async def _until_broken(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         try:
@@ -133,24 +148,34 @@ class _SharedWatch:
             await self._joined.wait()
             await self._watching.wait()
             self._joined.clear()
-            batch = list(self._newcomers)
+            batch, scope = list(self._newcomers), self._scope
+            size = max(self._objects_in_scope, len(self._index))
             try:
-                if len(batch) > _SEPARATE_READS:
-                    await self._welcome(batch, self._scope.selection)
-                    continue
+                if len(batch) > max(_SEPARATE_READS, size // _OBJECTS_WORTH_A_REQUEST):
+                    await self._welcome(batch, self._client.pages(scope.resource, scope.namespace, scope.selection))
                 for subscriber in batch:
-                    await self._welcome([subscriber], subscriber.selection)
+                    if subscriber in self._newcomers:
+                        await self._welcome([subscriber], self._own_pages(subscriber.selection))
                 backoff.reset()
             except (Unavailable, Expired):
+                self._last_event_version = None
                 self._joined.set()
                 await backoff.pause()
 
-    async def _welcome(self, batch: Iterable[_Subscriber], selection: Selection) -> None:
-        pages = self._client.pages(self._scope.resource, self._scope.namespace, selection)
-        for subscriber, items in (await self._sort(pages, batch)).items():
+    async def _own_pages(self, selection: Selection) -> AsyncIterator[Object]:
+        resource, namespace = self._scope.resource, self._scope.namespace
+        # Only an event's version will do for the server's cache: it may never get as far as a list's.
+        if self._last_event_version is not None:
+            yield await self._client.cached_page(resource, namespace, selection, self._last_event_version)
+        else:
+            async for page in self._client.pages(resource, namespace, selection):
+                yield page
+
+    async def _welcome(self, batch: Iterable[_Subscriber], pages: AsyncIterator[Object]) -> None:
+        async for subscriber, items in _paced(await self._sort(pages, batch)):
             if subscriber not in self._newcomers:
                 continue
-            self._newcomers.remove(subscriber)
+            del self._newcomers[subscriber]
             backlog, subscriber.backlog = subscriber.backlog, None
             subscriber.guarded(subscriber.observer.listed, items)
             for handle, item in backlog or ():
@@ -179,6 +204,13 @@ class _SharedWatch:
         for label in self._indexed_labels:
             value = obj["metadata"]["name"] if label is None else labels.get(label)
             yield from (each for each in self._index.get((label, value), ()) if each.selection.matches(obj))
+
+
+async def _paced(found: dict[_Subscriber, list[Any]]) -> AsyncIterator[tuple[_Subscriber, list[Any]]]:
+    for count, entry in enumerate(found.items(), start=1):
+        yield entry
+        if count % _WAKINGS_AT_ONCE == 0:
+            await asyncio.sleep(0)
 
 
 class Watches:

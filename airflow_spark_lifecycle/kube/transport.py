@@ -14,6 +14,7 @@ import aiohttp
 from airflow_spark_lifecycle import __version__
 from airflow_spark_lifecycle.kube.credentials import Access, ConfigurationLoader, Credentials
 from airflow_spark_lifecycle.kube.errors import KubeError, Unauthorized, Unavailable, error_for
+from airflow_spark_lifecycle.kube.queues import Lane
 
 USER_AGENT = "airflow-spark-lifecycle"
 """Also the field manager that the API server notes for our writes."""
@@ -21,9 +22,7 @@ USER_AGENT = "airflow-spark-lifecycle"
 # Above the 30 s that an admission webhook may take.
 _ANSWER_SECONDS = 35
 _CONNECT_SECONDS = 10
-_REQUESTS_AT_ONCE = 16
-_STREAMS_OPENING_AT_ONCE = 8
-_LONGEST_RETRY_AFTER = 120
+_READ_BUFFER_BYTES = 64 * 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,14 +49,14 @@ class Transport(Protocol):
 class HttpTransport:
     def __init__(self, load_configuration: ConfigurationLoader) -> None:
         self._credentials = Credentials(load_configuration)
-        self._requests = asyncio.Semaphore(_REQUESTS_AT_ONCE)
-        # Streams hold their connections for hours, so the pool has no limit and requests never wait for one.
-        # Logs queue apart from watches: a node that doesn't answer must not keep a watch from opening.
-        self._opening = {watch: asyncio.Semaphore(_STREAMS_OPENING_AT_ONCE) for watch in (True, False)}
+        # Each kind queues by itself, so that neither reads nor logs hold up a release or a watch.
+        self._reads, self._writes = Lane(8, counts_for_seconds=5), Lane(16, counts_for_seconds=5)
+        self._opening_watches, self._opening_logs = Lane(8, counts_for_seconds=1), Lane(8, counts_for_seconds=1)
         self._session: aiohttp.ClientSession | None = None
 
     async def send(self, request: Request) -> Any:
-        async with self._requests, _as_kube_errors():
+        lane = self._reads if request.method == "GET" else self._writes
+        async with lane.place(), _as_kube_errors():
             response = await self._open(request)
             async with response, asyncio.timeout(_ANSWER_SECONDS):
                 body = await response.read()
@@ -68,7 +67,8 @@ class HttpTransport:
 
     @asynccontextmanager
     async def stream(self, request: Request) -> AsyncIterator[AsyncIterator[bytes]]:
-        async with self._opening["watch" in request.query], _as_kube_errors():
+        lane = self._opening_watches if "watch" in request.query else self._opening_logs
+        async with lane.place(), _as_kube_errors():
             response = await self._open(request)
         async with response:
             yield _Chunks(response.content)
@@ -89,10 +89,12 @@ class HttpTransport:
     async def _open_with(self, access: Access, request: Request) -> aiohttp.ClientResponse:
         if self._session is None:
             self._session = aiohttp.ClientSession(
+                # Streams hold their connections for hours, so the pool has no limit and requests never wait for one.
                 connector=aiohttp.TCPConnector(limit=0),
                 timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
                 headers={"User-Agent": f"{USER_AGENT}/{__version__}", "Accept": "application/json, */*"},
                 cookie_jar=aiohttp.DummyCookieJar(),
+                read_bufsize=_READ_BUFFER_BYTES,
             )
         async with asyncio.timeout(_ANSWER_SECONDS):
             response = await self._session.request(
@@ -137,7 +139,7 @@ async def _error_from(response: aiohttp.ClientResponse) -> KubeError:
     except ValueError:
         body = None
     retry_after = response.headers.get("Retry-After", "")
-    return error_for(response.status, body, min(int(retry_after), _LONGEST_RETRY_AFTER) if retry_after.isdigit() else 0)
+    return error_for(response.status, body, int(retry_after) if retry_after.isdecimal() else 0)
 
 
 @asynccontextmanager

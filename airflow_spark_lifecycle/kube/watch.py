@@ -20,9 +20,10 @@ from airflow_spark_lifecycle.kube.transport import Request
 log = logging.getLogger(__name__)
 
 # The server ends each watch after about this long, which bounds how long a dead connection can go unnoticed.
-_WATCH_SECONDS = (90, 150)
+_WATCH_SECONDS = (40, 55)
 _SILENCE_MARGIN_SECONDS = 10
 _HEALTHY_SECONDS = 1
+_REFUSALS_TOLERATED = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +111,7 @@ class _Watch:
             raise Unavailable("the watch went silent") from None
         except (Unauthorized, Forbidden) as error:
             self._refusals += 1
-            if self._refusals > 3:
+            if self._refusals > _REFUSALS_TOLERATED:
                 raise
             raise _Refused(str(error)) from None
 
@@ -121,6 +122,9 @@ class _Watch:
             raise Unavailable("the watch sent a line that is not JSON") from None
         kind, obj = event["type"], event["object"]
         if kind == "ERROR":
+            if obj.get("code") != 429:
+                # The server may fail at this position every time.
+                self.position = None
             raise error_for(obj.get("code") or 500, obj)
         self.position = obj["metadata"]["resourceVersion"]
         if kind == "DELETED":

@@ -24,7 +24,8 @@ REPLAY_LINES = 10_000
 _DRAIN_SECONDS = 2
 _STALLED_SECONDS = 0.25
 _REST_SECONDS = 120
-_FAILURES_AFTER_END = 3
+# In a row: refusals at any time, and any failure once the driver has ended.
+_FAILURES_TOLERATED = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +56,7 @@ class _Follower:
             start.pod,
             start.container,
             on_line=self._relay,
-            on_gap=lambda: self._mark("gap: the node rotated the log, and lines may be missing here"),
+            on_gap=lambda: self.mark("gap: the node rotated the log, and lines may be missing here"),
             cursor=replace(start.cursor),
             tail=start.tail,
         )
@@ -74,7 +75,7 @@ class _Follower:
         try:
             await self._read_to_the_end()
         except (LogRemoved, NotFound):
-            self._mark("gap: the node has removed the log, and its end may be missing")
+            self.mark("gap: the node has removed the log, and its end may be missing")
         except KubeError as error:
             self._journal.warn(f"Could not read the log of {self._start.pod}: {error}")
 
@@ -87,13 +88,14 @@ class _Follower:
                 if is_last:
                     return
             except KubeError as error:
-                failures += is_last and self._lines == lines_before
-                if isinstance(error, LogRemoved | NotFound | Forbidden) or failures >= _FAILURES_AFTER_END:
+                failures += (is_last or isinstance(error, Forbidden)) and self._lines == lines_before
+                if isinstance(error, LogRemoved | NotFound) or failures > _FAILURES_TOLERATED:
                     raise
             if self._lines > lines_before:
+                failures = 0
                 backoff.reset()
             await (backoff.pause() if is_last else self._pause_unless_ended(backoff))
-        self._mark("gap: the pod is gone, and the end of its log may be missing")
+        self.mark("gap: the pod is gone, and the end of its log may be missing")
 
     async def _follow(self) -> None:
         reading = asyncio.create_task(self._reader.read(follow=True))
@@ -122,7 +124,7 @@ class _Follower:
         self.clues.read(line)
         self._journal.output(self._group, line)
 
-    def _mark(self, text: str) -> None:
+    def mark(self, text: str) -> None:
         self._journal.output(self._group, f"[{text}]")
 
 
@@ -159,7 +161,9 @@ class LogRelay:
         for follower, _ in self._followers.values():
             follower.ended.set()
         await asyncio.wait([task for _, task in self._followers.values()], timeout=_DRAIN_SECONDS)
-        follower, task = list(self._followers.values())[-1]
+        *earlier, (follower, task) = self._followers.values()
+        for unfinished in (each for each, reading in earlier if not reading.done()):
+            unfinished.mark("gap: the rest of this earlier driver's log was not read")
         unread = None if task.done() else follower.position
         self.close()
         return replace(report, clues=_redacted(follower.clues), unread_log=unread)
