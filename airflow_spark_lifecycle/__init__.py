@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from airflow_spark_lifecycle.exceptions import SparkInfrastructureError, SparkJobError, SparkTaskError
     from airflow_spark_lifecycle.hooks.spark_application import SparkApplicationHook
     from airflow_spark_lifecycle.operators.spark_application import SparkApplicationOperator
+    from airflow_spark_lifecycle.operators.spark_native import SparkNativeOperator
+    from airflow_spark_lifecycle.operators.sweep import SparkSweepOperator
     from airflow_spark_lifecycle.sensors.spark_application import SparkApplicationSensor
     from airflow_spark_lifecycle.triggers.spark_application import SparkApplicationTrigger
 
@@ -21,7 +23,9 @@ _MODULES = {
     "SparkApplicationSensor": "sensors.spark_application",
     "SparkApplicationTrigger": "triggers.spark_application",
     "SparkInfrastructureError": "exceptions",
+    "SparkNativeOperator": "operators.spark_native",
     "SparkJobError": "exceptions",
+    "SparkSweepOperator": "operators.sweep",
     "SparkTaskError": "exceptions",
 }
 
@@ -31,8 +35,10 @@ __all__ = [
     "SparkApplicationOperator",
     "SparkApplicationSensor",
     "SparkApplicationTrigger",
+    "SparkNativeOperator",
     "SparkInfrastructureError",
     "SparkJobError",
+    "SparkSweepOperator",
     "SparkTaskError",
 ]
 

@@ -28,6 +28,11 @@ def operator_for(api_version: str) -> ManifestBackend:
     return known[api_version]
 
 
+def versions_of(backend: Backend) -> list[Backend]:
+    """Every version of its API group, the preferred one first."""
+    return [each for each in (NATIVE, *OPERATORS, *_OLDER_VERSIONS) if each.resource.group == backend.resource.group]
+
+
 def backend_of(driver_pod: Object) -> Backend:
     if marks.ORIGIN_ANNOTATION in annotations_of(driver_pod):
         return NATIVE

@@ -2,61 +2,94 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping, Sequence
+import warnings
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
+from airflow_spark_lifecycle import compat
 from airflow_spark_lifecycle.backends.manifest import ManifestBlueprint
 from airflow_spark_lifecycle.backends.registry import operator_for
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.hooks.connection import ClusterAddress
-from airflow_spark_lifecycle.manifests import LoadedManifest, load_manifest
+from airflow_spark_lifecycle.manifests import load_manifest
+from airflow_spark_lifecycle.manifests.kinds import KUBEFLOW_API_VERSION
 from airflow_spark_lifecycle.model.redaction import secrets_in
-from airflow_spark_lifecycle.operators.base import Prepared, SubmittingOperator
+from airflow_spark_lifecycle.model.stored import FORMAT_VERSION
+from airflow_spark_lifecycle.operators import overlay, switching
+from airflow_spark_lifecycle.operators.base import Prepared
+from airflow_spark_lifecycle.operators.manifest_source import ManifestOperator
+from airflow_spark_lifecycle.tasks import lineage
+
+_CONNECTION_KEY = "spark_lifecycle_connection"
+_CONNECTION_SETTINGS = ("in_cluster", "config_file", "cluster_context")
 
 
-class SparkApplicationOperator(SubmittingOperator):
+class SparkApplicationOperator(ManifestOperator):
     """Submits a SparkApplication, waits for it and cleans up. The manifest's `apiVersion` picks the Spark operator.
+
+    It takes every argument of `SparkKubernetesOperator`, and warns of those that have no effect.
 
     :param application_file: the manifest: a path, inline YAML or JSON, or a dict. Templated.
     :param template_spec: the manifest as a dict, if there is no `application_file`. Templated.
+    :param image: replaces a Kubeflow application's `spec.image`. Templated.
+    :param code_path: replaces its `spec.mainApplicationFile`. Templated.
+    :param termination_grace_period: replaces its `spec.driver.terminationGracePeriodSeconds`.
     :param allow_unknown_fields: warn of a field that the cluster would drop, instead of failing.
+    :param schedule_timeout_seconds: another name for `queue_timeout_seconds`.
+    :param watch: another name for `wait_for_completion`.
+    :param api_group: must agree with the manifest.
+    :param api_version: must agree with the manifest.
     """
 
-    template_fields: Sequence[str] = (*SubmittingOperator.template_fields, "application_file", "template_spec")
-    # No template_ext: Airflow would take any value in a manifest that ends in .yaml for a file to read.
-
+    @switching.naming_unused_arguments
     def __init__(
         self,
         *,
-        application_file: str | os.PathLike[str] | Mapping[str, Any] | None = None,
-        template_spec: Mapping[str, Any] | str | None = None,
+        termination_grace_period: int | None = None,
         allow_unknown_fields: bool = False,
+        schedule_timeout_seconds: float | None = None,
+        watch: bool | None = None,
+        api_group: str | None = None,
+        api_version: str | None = None,
         **kwargs: Any,
     ) -> None:
+        switching.check_overrides(type(self))
+        unused = {name: kwargs.pop(name, None) for name in (*switching.IGNORED, *switching.REFUSED)}
+        if watch is not None:
+            kwargs.setdefault("wait_for_completion", watch)
+        if schedule_timeout_seconds:
+            kwargs.setdefault("queue_timeout_seconds", schedule_timeout_seconds)
         super().__init__(**kwargs)
-        self.application_file = os.fspath(application_file) if isinstance(application_file, Path) else application_file
-        self.template_spec = template_spec
+        self.termination_grace_period = termination_grace_period
         self.allow_unknown_fields = allow_unknown_fields
-        self._loaded: LoadedManifest | None = None
+        self.schedule_timeout_seconds = schedule_timeout_seconds
+        self.watch = watch
+        self.api_group = api_group
+        self.api_version = api_version
+        vars(self).update(unused)  # A subclass may put them to use.
+        self._inherited = switching.inherited(vars(self), kwargs.get("default_args"))
+        self._warnings = switching.warnings_for(unused, self._inherited)
+        self._block_connection: dict[str, Any] | None = None
+        for name, text in self._warnings.items():
+            if name not in self._inherited:
+                warnings.warn(f"Task {self.task_id}: {text}", stacklevel=2)
 
     def edit_manifest(self, manifest: dict[str, Any], context: Any) -> dict[str, Any]:
         """Override this to change the manifest after it has been rendered, and before it is submitted."""
         return manifest
 
     def _prepare(self, context: Any) -> Prepared:
-        loaded = self._loaded = self._load(context)
-        for warning in loaded.warnings:
-            self.log.warning("%s", warning)
-        manifest = load_manifest(self.edit_manifest(loaded.body, context)).body
+        manifest = self._manifest(context)
         backend, metadata = operator_for(manifest["apiVersion"]), manifest["metadata"]
-        progress = backend.progress(manifest)
-        if progress.never_ends and self.wait_for_completion:
+        if backend.progress(manifest).never_ends and self.wait_for_completion:
             raise ManifestError(
                 "spec.restartPolicy.type is Always, so the application would never end. "
                 "Use OnFailure or Never, or set wait_for_completion=False."
+            )
+        if self.do_xcom_push and overlay.has_xcom_sidecar(manifest):
+            raise ManifestError(
+                "do_xcom_push returns the job's outcome, and reads nothing from an XCom sidecar. "
+                "Remove that sidecar from the manifest."
             )
         if not self.wait_for_completion and self.hold_driver and backend.restarts(manifest):
             self.log.warning(
@@ -71,23 +104,47 @@ class SparkApplicationOperator(SubmittingOperator):
             self.allow_unknown_fields,
         )
 
+    def _manifest(self, context: Any) -> dict[str, Any]:
+        loaded = self._load(context)
+        for warning in (*self._warnings.values(), *loaded.warnings):
+            self.log.warning("%s", warning)
+        self._block_connection = loaded.connection
+        if loaded.connection and self.deferrable:
+            context["ti"].xcom_push(key=_CONNECTION_KEY, value={"version": FORMAT_VERSION, **loaded.connection})
+        self._apply_arguments(loaded.body)
+        edited = self.edit_manifest(loaded.body, context)
+        if edited is None:
+            raise ManifestError(f"{type(self).__name__}.edit_manifest must return the manifest.")
+        manifest = load_manifest(edited).body
+        overlay.label_pods(manifest, overlay.task_labels(context["ti"]))
+        overlay.add_properties(manifest, lineage.spark_properties(manifest["spec"].get("sparkConf") or {}, context))
+        return manifest
+
+    def _apply_arguments(self, manifest: dict[str, Any]) -> None:
+        api_version = manifest["apiVersion"]
+        for name, actual in zip(("api_group", "api_version"), api_version.split("/"), strict=True):
+            if getattr(self, name) not in (None, actual, api_version):
+                self._reject(name, f"{name} is {getattr(self, name)!r}, but the manifest is a {api_version}.")
+        for name in overlay.KUBEFLOW_FIELDS:
+            if (value := getattr(self, name)) in (None, ""):
+                continue
+            if api_version == KUBEFLOW_API_VERSION:
+                overlay.set_field(manifest, name, value)
+            else:
+                self._reject(name, f"{name} is for Kubeflow applications. For a {api_version}, use the manifest.")
+
+    def _reject(self, argument: str, problem: str) -> None:
+        if argument not in self._inherited:
+            raise ManifestError(problem)
+        self.log.warning("Ignoring an entry of default_args: %s", problem)
+
     def _address(self, context: Any) -> ClusterAddress:
         """The manifest's `kubernetes` block fills in what the arguments leave open."""
-        address, loaded = super()._address(context), self._loaded
-        from_block = loaded.connection if loaded else {}
-        return replace(address, **{key: value for key, value in from_block.items() if getattr(address, key) is None})
-
-    def _load(self, context: Any) -> LoadedManifest:
-        source = self.application_file or self.template_spec
-        if not source:
-            raise ManifestError("Give the manifest as application_file or template_spec.")
-        search_path = [self.dag.folder, *(self.dag.template_searchpath or ())] if self.has_dag() else []
-        return load_manifest(
-            source,
-            search_path=[Path(folder) for folder in search_path],
-            render=lambda text: str(self._text_environment().from_string(text).render(context)),
-        )
-
-    def _text_environment(self) -> Any:
-        # A DAG that renders to native objects would turn a JSON file into Python's idea of it.
-        return self.dag.get_template_env(force_sandboxed=True) if self.has_dag() else self.get_template_env()
+        block = self._block_connection
+        if block is None:
+            # Resuming. The manifest may have changed since, or have been made inside a subclass's `execute`.
+            ti = context["ti"]
+            block = ti.xcom_pull(task_ids=ti.task_id, key=_CONNECTION_KEY, map_indexes=compat.map_index_of(ti)) or {}
+        address = super()._address(context)
+        unset = (key for key in _CONNECTION_SETTINGS if key in block and getattr(address, key) is None)
+        return replace(address, **{key: block[key] for key in unset})

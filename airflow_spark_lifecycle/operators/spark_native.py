@@ -162,7 +162,8 @@ class SparkNativeOperator(SubmittingOperator):
 
     def _secrets(self) -> list[str]:
         declared = self.secret_env.values() if isinstance(self.secret_env, Mapping) else ()
-        return [*map(str, declared), *secrets_in([getattr(self, name) for name in self.template_fields])]
+        fields = [getattr(self, name) for name in self.template_fields]
+        return [*map(str, declared), *secrets_in([list(each) if isinstance(each, tuple) else each for each in fields])]
 
 
 def _refuse(arguments: Mapping[str, Any]) -> None:

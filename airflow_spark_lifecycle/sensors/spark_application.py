@@ -19,10 +19,11 @@ from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.resources import Selection
 from airflow_spark_lifecycle.lifecycle import sensing
 from airflow_spark_lifecycle.lifecycle.report import Report
-from airflow_spark_lifecycle.model import names
+from airflow_spark_lifecycle.model import marks, names
 from airflow_spark_lifecycle.model.assignment import Assignment, Role, Target
 from airflow_spark_lifecycle.model.outcome import Cause, Outcome
 from airflow_spark_lifecycle.model.stored import Time, after
+from airflow_spark_lifecycle.sensors import upstream
 from airflow_spark_lifecycle.tasks import results
 from airflow_spark_lifecycle.tasks.run import TaskRun
 from airflow_spark_lifecycle.tasks.waiting import WaitingTask
@@ -35,6 +36,7 @@ class SparkApplicationSensor(WaitingTask, BaseSensorOperator):
     :param driver_pod_name: instead, a driver pod that spark-submit started. Templated.
     :param driver_labels: instead, labels that find such a pod. Templated.
     :param attach_log: copy the driver's log into the task log.
+    :param container_name: has no effect. The log is that of the driver's own container, whatever its name.
     :param api_group: the application's, if it isn't Kubeflow's and no upstream task submitted it.
     :param api_version: the version within that group.
     :param hold_driver: hold someone else's driver with our finalizer, so that its result outlives its deletion.
@@ -55,6 +57,7 @@ class SparkApplicationSensor(WaitingTask, BaseSensorOperator):
         driver_pod_name: str | None = None,
         driver_labels: Mapping[str, str] | None = None,
         attach_log: bool = False,
+        container_name: str | None = None,
         api_group: str | None = None,
         api_version: str | None = None,
         hold_driver: bool = False,
@@ -68,6 +71,7 @@ class SparkApplicationSensor(WaitingTask, BaseSensorOperator):
         self.driver_pod_name = driver_pod_name
         self.driver_labels = driver_labels
         self.attach_log = attach_log
+        self.container_name = container_name
         self.api_group = api_group
         self.api_version = api_version
         self.hold_driver = hold_driver
@@ -75,6 +79,8 @@ class SparkApplicationSensor(WaitingTask, BaseSensorOperator):
         self._pending: Assignment | None = None
 
     def execute(self, context: Any) -> Any:
+        if self.get_logs and self.container_name not in (None, marks.DRIVER_CONTAINER):
+            self.log.warning("container_name has no effect: the log is the driver container's, whatever its name.")
         if self.reschedule and not self.deferrable:
             return self._execute_rescheduled(context)
         # Poke mode holds its worker anyway, so it waits on a watch like the operator.
@@ -96,6 +102,7 @@ class SparkApplicationSensor(WaitingTask, BaseSensorOperator):
         if not is_over:
             self._pending = assignment
             return PokeReturnValue(False)
+        results.push_assignment(context["ti"], assignment)
         return PokeReturnValue(True, self._finish(run, assignment, run.wait(assignment)))
 
     def _execute_rescheduled(self, context: Any) -> Any:
@@ -105,6 +112,7 @@ class SparkApplicationSensor(WaitingTask, BaseSensorOperator):
             if self._pending is None:
                 raise
         run = self._begin(context)
+        results.push_assignment(context["ti"], self._pending)
         return self._finish(run, self._pending, run.wait_no_longer(self._pending))
 
     def _find(self, run: TaskRun, deadline: Time | None) -> tuple[Assignment, Outcome | None]:
@@ -112,7 +120,7 @@ class SparkApplicationSensor(WaitingTask, BaseSensorOperator):
         target = self._target(run)
         if (saved := results.load(run.context)) is not None and saved[0].target.name == target.name:
             return saved
-        target, outcome = self._from_upstream(run.context["ti"], target)
+        target, outcome = upstream.recall(self, run.context["ti"], target.name, self.namespace) or (target, None)
         if outcome is not None:
             return Assignment(target, Role.OBSERVER), outcome
         wishes = sensing.Wishes(self.hold_driver, self.stop_on_kill, self.get_logs)
@@ -124,27 +132,13 @@ class SparkApplicationSensor(WaitingTask, BaseSensorOperator):
             selection = Selection({str(key): str(value) for key, value in self.driver_labels.items()})
             name = run.call(lambda cluster: sensing.find_driver(cluster.client, namespace, selection, run.journal))
         else:
-            name = names.check_application_name(str(self.application_name or self.driver_pod_name or ""))
+            name = names.check_application_name(str(self.application_name or self.driver_pod_name or "").strip())
         if self.application_name is None:
             return Target(NATIVE.resource.api_version, namespace, name)
         is_given = self.api_group is not None or self.api_version is not None
         return Target(
             api_version_for(self.api_group, self.api_version) if is_given else DEFAULT_API_VERSION, namespace, name
         )
-
-    def _from_upstream(self, ti: Any, target: Target) -> tuple[Target, Outcome | None]:
-        """The task that submitted it knows its namespace, kind and UID. If it waited, it knows the outcome too."""
-        for task in self.get_flat_relatives(upstream=True) if self.has_dag() else ():
-            if "namespace" not in task.template_fields:
-                continue
-            stored = results.pull_all(ti, [task.task_id], results.ASSIGNMENT_KEY)
-            for found in (Assignment.from_json(each).target for each in stored):
-                if found.name == target.name and self.namespace in (None, found.namespace):
-                    outcomes = map(Outcome.from_json, results.pull_all(ti, [task.task_id], results.OUTCOME_KEY))
-                    outcome = next((each for each in outcomes if each.application_name == found.name), None)
-                    if outcome is None or outcome.ending.cause is not Cause.EXECUTION_TIMEOUT:
-                        return found, outcome
-        return target, None
 
     def _exception_for(self, report: Report, error: SparkTaskError) -> BaseException:
         timed_out = report.outcome.ending.cause is Cause.EXECUTION_TIMEOUT

@@ -22,8 +22,9 @@ def spark_properties(
     # Loads the OpenLineage provider, if there is one.
     from airflow.providers.common.compat.openlineage.utils import spark
 
-    properties = dict(given)
+    properties: dict[str, Any] = {}
     try:
+        properties.update(given)
         if parent:
             properties = spark.inject_parent_job_information_into_spark_properties(properties, context)
         if transport:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
@@ -106,6 +107,7 @@ class TaskRun:
                 with suppress(Interrupted, AirflowTaskTimeout):
                     report = self.call(lambda cluster: read_rest_of_log(cluster.client, unread, self.journal))
             report = replace(report, outcome=report.clues.refine(report.outcome))
+            self.journal.note(f"Outcome: {json.dumps(report.outcome.to_xcom())}")
             results.push_outcome(self._ti, report.outcome)
             self.links.publish(report.target, report.outcome.spark_application_id)
         finally:

@@ -117,7 +117,6 @@ class WaitingTask(BaseOperator):
         report = run.conclude(assignment, report)
         if not report.outcome.succeeded:
             raise self._exception_for(report, results.failure(report))
-        run.journal.note(f"Spark application {report.target} succeeded.")
         return self._result(report)
 
     def _result(self, report: Report) -> Any:

@@ -47,6 +47,7 @@ SETTINGS = {
 
 # Workers are forks of the scheduler, so this saves each of them some seconds of imports.
 _PRELOAD = "import aiohttp, kubernetes, kubernetes_asyncio\n"
+_PROBE = "from tests.live import loop_probe\nloop_probe.install()\n"
 
 
 def kubernetes_connection(**extra):
@@ -91,15 +92,16 @@ class Airflow:
             },
         }
 
-    def install(self, plan):
+    def install(self, plan, *, probe_loop):
         """`plan`: what `planned_dags.py` makes DAGs of."""
-        for folder in ("dags", "console", "preload"):
+        for folder in ("dags", "console", "worker", "triggerer"):
             (self.home / folder).mkdir()
         shutil.copy(Path(__file__).with_name("planned_dags.py"), self.home / "dags")
         shutil.copy(_ROOT / "example_dags" / f"{_SWEEPER_DAG}.py", self.home / "dags")
         self._dag_ids.update(plan)
         (self.home / "dags" / "plan.json").write_text(json.dumps(plan))
-        (self.home / "preload" / "airflow_local_settings.py").write_text(_PRELOAD)
+        (self.home / "worker" / "airflow_local_settings.py").write_text(_PRELOAD)
+        (self.home / "triggerer" / "airflow_local_settings.py").write_text(_PROBE if probe_loop else "")
         (self.home / "passwords.json").write_text(json.dumps({"admin": self.password}))
         self._start("migration", ["db", "migrate"])
         assert self.processes["migration"].wait(PATIENCE_SECONDS) == 0, self.console("migration")
@@ -108,15 +110,14 @@ class Airflow:
     def start(self):
         self._start("api-server", ["api-server"])
         self._start("dag-processor", ["dag-processor"])
-        preload = {"PYTHONPATH": f"{self._environment['PYTHONPATH']}{os.pathsep}{self.home / 'preload'}"}
-        self._start("scheduler", ["scheduler", "--skip-serve-logs"], {**self._connections_of("worker"), **preload})
+        self._start("scheduler", ["scheduler", "--skip-serve-logs"], self._environment_of("worker"))
         self.start_triggerer()
         self.until(self._log_in)
         self.until(self._parsed_dags, lambda parsed: parsed >= self._dag_ids)
 
     def start_triggerer(self):
         name = f"triggerer-{next(self._triggerer_numbers)}"
-        self._start(name, ["triggerer", "--skip-serve-logs"], self._connections_of("triggerer"))
+        self._start(name, ["triggerer", "--skip-serve-logs"], self._environment_of("triggerer"))
         return name
 
     @property
@@ -204,8 +205,9 @@ class Airflow:
     def console(self, name):
         return (self.home / "console" / f"{name}.log").read_text(errors="replace")
 
-    def _connections_of(self, account):
-        return {f"AIRFLOW_CONN_{conn_id.upper()}": value for conn_id, value in self._connections[account].items()}
+    def _environment_of(self, account):
+        connections = {f"AIRFLOW_CONN_{name.upper()}": value for name, value in self._connections[account].items()}
+        return {**connections, "PYTHONPATH": f"{_ROOT}{os.pathsep}{self.home / account}"}
 
     def _start(self, name, arguments, environment=()):
         with (self.home / "console" / f"{name}.log").open("ab") as log:
@@ -241,9 +243,9 @@ class Airflow:
 
 
 @contextlib.contextmanager
-def running(home, plan, connections, settings=()):
+def running(home, plan, connections, settings=(), *, probe_loop=False):
     """No process of it outlives the block, or the caller. `home` stays, for its logs."""
     with Reaper() as reaper, contextlib.closing(Airflow(home, reaper, connections, dict(settings))) as airflow:
-        airflow.install(plan)
+        airflow.install(plan, probe_loop=probe_loop)
         airflow.start()
         yield airflow

@@ -1,43 +1,20 @@
 """Our objects beside those of the real spark-submit, as one real API server stores them."""
 
-import dataclasses
 import json
-import os
 import re
-import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import pyspark
 import pytest
 import yaml
 
 from airflow_spark_lifecycle.backends.native import properties
-from airflow_spark_lifecycle.sandbox import tools
 from tests.native.planning import create, job, mounted, plan
+from tests.native.spark_submit import K, spark_submit, under
 from tests.support.sandbox import control_plane, new_namespace
 
 pytestmark = pytest.mark.slow
 
-K = "spark.kubernetes."
 JAR = {"application": "local:///app/job.jar", "java_class": "com.example.Job"}
-FLAGS = {
-    "java_class": "--class",
-    "exclude_packages": "--exclude-packages",
-    **{
-        name: f"--{name.replace('_', '-')}"
-        for name in (
-            *("name", "py_files", "files", "jars", "archives", "repositories", "driver_class_path", "driver_memory"),
-            *("executor_memory", "executor_cores", "num_executors", "proxy_user", "principal", "keytab"),
-        )
-    },
-}
-
-
-def under(prefix, settings):
-    return {prefix + key: value for key, value in settings.items()}
-
-
 JOBS = {
     "python": job(
         py_files="local:///app/a.py,local:///app/b.zip",
@@ -164,71 +141,23 @@ def is_within(path, listed):
     return path == listed or path.startswith(f"{listed}/")
 
 
-@pytest.fixture(scope="module")
-def differences(tmp_path_factory):
-    with control_plane() as sandbox, ThreadPoolExecutor(2) as pool:
-        folders = [tmp_path_factory.mktemp(name) for name in JOBS]
-        return dict(zip(JOBS, pool.map(compare, [sandbox] * len(JOBS), JOBS.values(), folders), strict=True))
+def test_the_differences_are_those_in_the_docs(tmp_path):
+    with control_plane(crds=[]) as sandbox, spark_submit(sandbox.kubeconfig, tmp_path) as submit:
+        seen = {(name, path): pair for name in JOBS for path, pair in compare(sandbox, JOBS[name], submit).items()}
 
-
-@pytest.mark.timeout(900)
-@pytest.mark.parametrize("name", JOBS)
-def test_every_difference_is_in_the_docs(differences, name):
     listed = listed_differences()
-    assert {path: pair for path, pair in differences[name].items() if not any(is_within(path, x) for x in listed)} == {}
+    assert {key: pair for key, pair in seen.items() if not any(is_within(key[1], row) for row in listed)} == {}
+    assert [row for row in listed if not any(is_within(path, row) for _, path in seen)] == []
 
 
-@pytest.mark.timeout(900)
-def test_every_difference_in_the_docs_is_real(differences):
-    seen = [path for found in differences.values() for path in found]
-    assert [listed for listed in listed_differences() if not any(is_within(path, listed) for path in seen)] == []
-
-
-def compare(sandbox, spark_job, folder):
+def compare(sandbox, spark_job, submit):
     """Map each path at which the two differ to (ours, Spark's)."""
     their_namespace, our_namespace = new_namespace(sandbox), new_namespace(sandbox)
-    spark_submit(sandbox, spark_job, their_namespace, folder)
+    submit(spark_job, their_namespace, "run")
     create(sandbox.admin, plan(spark_job, namespace=our_namespace))
     ours, theirs = (dict(flatten(snapshot(sandbox.admin, each))) for each in (our_namespace, their_namespace))
     pairs = {path: (ours.get(path), theirs.get(path)) for path in ours.keys() | theirs.keys()}
     return {path: pair for path, pair in pairs.items() if pair[0] != pair[1]}
-
-
-def spark_submit(sandbox, spark_job, namespace, folder):
-    arguments = dataclasses.asdict(spark_job)
-    conf = {
-        **under(K, {"namespace": namespace, "driver.pod.name": "run", "container.image": spark_job.image}),
-        K + "submission.waitAppCompletion": "false",
-        **(spark_job.conf or {}),
-        **under(K + "driverEnv.", spark_job.env_vars or {}),
-    }
-    if spark_job.service_account:
-        conf[K + "authenticate.driver.serviceAccountName"] = spark_job.service_account
-    for role in ("driver", "executor"):
-        if template := arguments[f"{role}_pod_template"]:
-            (folder / role).write_text(yaml.safe_dump({"apiVersion": "v1", "kind": "Pod", **template}))
-            conf[f"{K}{role}.podTemplateFile"] = folder / role
-    (folder / "spark.properties").write_text(spark_job.properties or "")
-    home = Path(pyspark.__file__).parent
-    command = [
-        *(home / "bin" / "spark-submit", "--master", f"k8s://{sandbox.admin.cluster['server']}"),
-        *("--deploy-mode", "cluster", "--properties-file", folder / "spark.properties"),
-        *(word for name, flag in FLAGS.items() if arguments[name] for word in (flag, str(arguments[name]))),
-        *(word for key, value in conf.items() for word in ("--conf", f"{key}={value}")),
-        *(spark_job.application, *(spark_job.application_args or ())),
-    ]
-    environment = {
-        "PATH": os.environ["PATH"],
-        "HOME": str(folder),
-        "LC_ALL": "C.UTF-8",
-        "KUBECONFIG": str(sandbox.kubeconfig),
-        "JAVA_HOME": str(tools.java_home()),
-        "SPARK_HOME": str(home),
-        "SPARK_LOCAL_IP": "127.0.0.1",
-        "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",  # A quicker start.
-    }
-    done = subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
 
 
 def snapshot(admin, namespace):

@@ -1,12 +1,13 @@
 """Real Spark, on the sandbox's stand-in node, reports what it was given."""
 
 import json
-import time
 
 import pytest
 
 from tests.native.planning import AWKWARD, create, plan
-from tests.support.sandbox import sandbox
+from tests.native.spark_submit import QUICK_START
+from tests.support.sandbox import new_namespace
+from tests.support.world import eventually
 
 APPLICATION = b"""
 import json, os, sys
@@ -27,13 +28,14 @@ with open(sys.argv[1], "w") as report:
 
 
 @pytest.mark.slow
-def test_values_and_files_arrive_as_given(tmp_path):
+def test_values_and_files_arrive_as_given(stand_ins, tmp_path):
+    namespace = new_namespace(stand_ins)
     values = dict(enumerate([*AWKWARD, "carriage\r\nreturn"]))
     env = {f"GIVEN_{index}": value for index, value in values.items()}
     secret_env = {f"GIVEN_HIDDEN_{index}": value for index, value in values.items()}
     conf = {f"spark.given.{kind}{index}": value for index, value in values.items() for kind in ("a b", "token")}
     planned = plan(
-        namespace="default",
+        namespace=namespace,
         application="job.py",
         application_args=[str(tmp_path / "report"), *AWKWARD],
         py_files="helper.py",
@@ -45,13 +47,18 @@ def test_values_and_files_arrive_as_given(tmp_path):
         },
         env_vars=env,
         secret_env=secret_env,
-        conf={**conf, "spark.master": "local[1]", "spark.ui.enabled": False},
+        conf={
+            **conf,
+            "spark.master": "local[1]",
+            "spark.ui.enabled": False,
+            "spark.driver.extraJavaOptions": QUICK_START,
+        },
     )
-    with sandbox(controllers=()) as running:
-        create(running.admin, planned)
-        pod = "/api/v1/namespaces/default/pods/run"
-        while (status := running.admin.get(pod)["status"])["phase"] not in ("Succeeded", "Failed"):
-            time.sleep(0.2)
+    create(stand_ins.admin, planned)
+    status = eventually(
+        lambda: stand_ins.admin.get(f"/api/v1/namespaces/{namespace}/pods/run")["status"],
+        lambda status: status["phase"] in ("Succeeded", "Failed"),
+    )
     assert status["phase"] == "Succeeded", status
     seen = json.loads((tmp_path / "report").read_text())
     assert seen == {"args": AWKWARD, "env": env | secret_env, "conf": conf, "task": "hi"}

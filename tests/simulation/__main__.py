@@ -1,6 +1,7 @@
 """Runs many histories, or replays one."""
 
 import argparse
+import gc
 import multiprocessing
 import os
 import sys
@@ -30,6 +31,7 @@ def main():
 
         if arguments.histories == 1:
             return replay(simulate(arguments.seed, arguments.backend, trace=True))
+        gc.freeze()
         seeds = range(arguments.seed, arguments.seed + arguments.histories)
         with multiprocessing.Pool(arguments.jobs) as pool:
             return survey(pool.imap(partial(simulate, backend=arguments.backend), seeds, 50), arguments)

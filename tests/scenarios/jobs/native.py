@@ -1,3 +1,6 @@
+import json
+import os
+
 from airflow_spark_lifecycle.kube.resources import dig
 from airflow_spark_lifecycle.operators.spark_native import SparkNativeOperator
 
@@ -9,10 +12,15 @@ def says_completed(application):
     return dig(application, "status", "phase") == "Succeeded"
 
 
-def operator(world, job, **arguments):
-    defaults = {
+def kubeconfig_of(world, account):
+    connection = json.loads(os.environ[f"AIRFLOW_CONN_{world.connections[account].upper()}"])
+    return connection["extra"]["kube_config_path"]
+
+
+def settings(world, job):
+    """All but the application."""
+    return {
         "name": world.name,
-        "application": "local:///opt/spark/examples/src/main/python/pi.py",
         "image": job.image(world),
         "service_account": world.tier.service_account or ("spark" if world.tier.has_stand_in_operators else None),
         "driver_memory": "512m",
@@ -21,4 +29,8 @@ def operator(world, job, **arguments):
         "secret_env": {"PASSPHRASE": "open sesame"},
         "driver_pod_template": job.pod_template(world, "spark-kubernetes-driver"),
     }
-    return SparkNativeOperator(**{**defaults, **arguments})
+
+
+def operator(world, job, **arguments):
+    application = "local:///opt/spark/examples/src/main/python/pi.py"
+    return SparkNativeOperator(**{"application": application, **settings(world, job), **arguments})

@@ -27,7 +27,7 @@ class TaskInstance:
         self.try_started_at = {}
         self.unreachable_until = 0
         self.marked_unattended = False
-        """The latest mark found neither a worker nor a trigger to tell, or the trigger ended before it was told."""
+        """The latest mark found neither a worker nor a trigger to tell, or that one ended before it was told."""
         self.marked_at = {}
         """When a user marked or cleared the task, by the `max_tries` that it had then."""
         self._next_step = self._loop.outside(0, self._start_try)
@@ -68,6 +68,7 @@ class TaskInstance:
         self._assign(self.deferral)
 
     def worker_ended(self, worker, error):
+        self.marked_unattended |= isinstance(error, TaskDeferred) and self.has_ended and worker is self.workers[-1]
         if not worker.is_current:
             return
         if isinstance(error, TaskDeferred) and self.state == "running":

@@ -82,8 +82,9 @@ class TrueOutcome:
 
     def _has_reason_to_fail(self, worker, application, drivers, outcome):
         world = self._world
-        if outcome["cause"] == "execution_timeout":
-            return world.loop.now >= self._deadline(worker) - 1
+        is_overdue = world.scenario.execution_timeout is not None and world.loop.now >= self._deadline(worker) - 1
+        if outcome["cause"] == "execution_timeout" or (is_overdue and isinstance(application.deleted_by, Process)):
+            return is_overdue
         if application.deleted_by == "user" or application.submission in world.operator.failed_submissions:
             return True
         # An earlier try, or the sweeper for it, may have stopped the job. `OneRun` judges whether it had the right.
@@ -103,7 +104,11 @@ class TrueOutcome:
 def hidden_success(world, run):
     """Why nobody can be expected to know that this driver succeeded."""
     was_deleted_first = run.deleted_at is not None and (run.reported_at is None or run.deleted_at < run.reported_at)
+    application = world.application_of(run.submission)
     return {
+        "the application was deleted before the node had reported the exit": (
+            application.deleted_at is not None and application.deleted_at < (run.reported_at or world.loop.now)
+        ),
         "the node never reported the exit": run.reported_at is None and run.node_is_lost,
         "the pod was deleted before the node had reported the exit": was_deleted_first,
         "a driver that we did not hold was deleted": not run.was_held and run.gone_at is not None,

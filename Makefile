@@ -1,0 +1,55 @@
+# Each target sets up what it needs. Only Python 3.11 or later and make have to be there.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(CURDIR)/$(VENV)/bin
+INSTALLED := $(VENV)/installed
+# The tests mostly wait, so more workers than cores pay off.
+PYTEST := $(BIN)/pytest --dist loadgroup
+OWN_TIERS := --ignore=tests/live --ignore=tests/node
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.PHONY: demo demo-node lint test test-live test-node test-cluster test-matrix simulate bench
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints constraints.txt \
+		--editable '.[sandbox]' --group test --group lint
+	touch $@
+
+demo: $(INSTALLED)
+	@PATH="$(BIN):$$PATH" bash scripts/demo.sh
+
+demo-node: $(INSTALLED)
+	$(BIN)/python -m tests.node.demo
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: $(INSTALLED)
+	$(PYTEST) -n 6 $(OWN_TIERS) $(ARGS)
+
+test-live: $(INSTALLED)
+	$(PYTEST) tests/live $(ARGS)
+
+test-node: $(INSTALLED)
+	$(PYTEST) -n 4 --tier node tests/scenarios -m 'not alone' $(ARGS)
+	$(PYTEST) --tier node tests/node tests/scenarios -m 'alone or slow' $(ARGS)
+
+test-cluster: $(INSTALLED)
+	$(PYTEST) --tier cluster --namespace '$(NAMESPACE)' tests/scenarios $(ARGS)
+
+test-matrix: $(INSTALLED)
+	$(BIN)/python -m tests.matrix $(VERSIONS)
+
+simulate: $(INSTALLED)
+	$(BIN)/python -m tests.simulation --histories 100000 $(ARGS)
+
+bench: $(INSTALLED)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt --group bench
+	$(BIN)/python -m benchmarks $(ARGS)

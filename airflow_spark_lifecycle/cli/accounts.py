@@ -1,0 +1,92 @@
+"""What a service account lacks, and the Role that would give it that."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from airflow_spark_lifecycle.backends.protocol import Backend
+from airflow_spark_lifecycle.backends.registry import NATIVE
+from airflow_spark_lifecycle.kube.client import Client
+from airflow_spark_lifecycle.kube.errors import Forbidden
+from airflow_spark_lifecycle.kube.permissions import Permission
+from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, SECRETS, SERVICES, Object, Resource, dig
+from airflow_spark_lifecycle.lifecycle import needs
+from airflow_spark_lifecycle.lifecycle.sweep import permissions_to_sweep
+from airflow_spark_lifecycle.model.assignment import Role
+
+_SERVICE_ACCOUNTS = Resource("v1", "serviceaccounts", "ServiceAccount")
+_REVIEWS = Resource("authorization.k8s.io/v1", "subjectaccessreviews", "SubjectAccessReview")
+_RBAC = "rbac.authorization.k8s.io"
+
+
+class Account(NamedTuple):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+# As in deploy/. Of the two that can run tasks, the scheduler does only where there is no worker.
+USUAL_ACCOUNTS = {
+    "worker": (Account("airflow", "airflow-worker"), Account("airflow", "airflow-scheduler")),
+    "triggerer": (Account("airflow", "airflow-triggerer"),),
+    "sweeper": (Account("spark-lifecycle", "spark-lifecycle-sweeper"),),
+}
+
+
+def needs_of(part: str, backends: Sequence[Backend]) -> frozenset[Permission]:
+    if part == "sweeper":
+        return permissions_to_sweep(backends)
+    if part == "triggerer":
+        return frozenset().union(*(needs.to_wait(backend, Role.OWNER, logs=True) for backend in backends))
+    dependents = {NATIVE.resource: (CONFIG_MAPS, SECRETS, SERVICES)}
+    return frozenset().union(
+        *(needs.to_submit(backend, dependents.get(backend.resource, ()), logs=True) for backend in backends)
+    )
+
+
+async def usual_account(client: Client, part: str) -> Account | None:
+    """None if it doesn't exist, or we may not know."""
+    try:
+        for account in USUAL_ACCOUNTS[part]:
+            if await client.get(_SERVICE_ACCOUNTS, *account):
+                return account
+    except Forbidden:
+        pass
+    return None
+
+
+async def missing_for(
+    client: Client, account: Account, namespace: str | None, wanted: Iterable[Permission]
+) -> list[Permission]:
+    subject = {
+        "user": f"system:serviceaccount:{account.namespace}:{account.name}",
+        "groups": ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{account.namespace}"],
+    }
+    wanted = sorted(wanted)
+    bodies = ({"spec": {**subject, "resourceAttributes": each.attributes(namespace)}} for each in wanted)
+    reviews = await asyncio.gather(*(client.create(_REVIEWS, None, body) for body in bodies))
+    return [each for each, review in zip(wanted, reviews, strict=True) if not dig(review, "status", "allowed")]
+
+
+def mending(name: str, namespace: str | None, missing: Iterable[Permission], account: Account | None) -> list[Object]:
+    """A Role, or with no namespace a ClusterRole, and its binding where the account is known."""
+    verbs: dict[tuple[str, str], list[str]] = {}
+    for each in sorted(missing):
+        verbs.setdefault((each.group, each.resource), []).append(each.verb)
+    rules = [{"apiGroups": [group], "resources": [resource], "verbs": v} for (group, resource), v in verbs.items()]
+    kind = "Role" if namespace else "ClusterRole"
+
+    def document(kind: str, **fields: object) -> Object:
+        metadata = {"name": name, "namespace": namespace} if namespace else {"name": name}
+        return {"apiVersion": f"{_RBAC}/v1", "kind": kind, "metadata": metadata, **fields}
+
+    role = document(kind, rules=rules)
+    if account is None:
+        return [role]
+    reference = {"apiGroup": _RBAC, "kind": kind, "name": name}
+    subjects = [{"kind": "ServiceAccount", **account._asdict()}]
+    return [role, document(f"{kind}Binding", roleRef=reference, subjects=subjects)]

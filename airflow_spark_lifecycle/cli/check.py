@@ -1,0 +1,138 @@
+"""`spark-lifecycle check`. It only reads."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from itertools import groupby
+from typing import Literal
+
+import yaml
+
+from airflow_spark_lifecycle.backends.protocol import Backend
+from airflow_spark_lifecycle.backends.registry import NATIVE, OPERATORS, versions_of
+from airflow_spark_lifecycle.cli import accounts, output
+from airflow_spark_lifecycle.cli.accounts import Account
+from airflow_spark_lifecycle.cli.connection import DEPLOYMENT_VARIABLE, Connection, connect
+from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.kube.errors import Forbidden, NoSuchResource, NotFound
+from airflow_spark_lifecycle.kube.permissions import Permission
+from airflow_spark_lifecycle.kube.resources import NAMESPACES, Object
+from airflow_spark_lifecycle.kube.transport import Request
+
+_STYLES = {"ok": "green", "skipped": "dim", "warning": "yellow", "failed": "red"}
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    check: str
+    status: Literal["ok", "skipped", "warning", "failed"]
+    detail: str
+    missing: list[str] = field(default_factory=list)
+    mend: list[Object] = field(default_factory=list)
+
+
+def run(args: argparse.Namespace) -> int:
+    connection = connect(args)
+    findings = connection.run(lambda cluster: _Checks(cluster, connection, args).run())
+    is_ok = all(finding.status != "failed" for finding in findings)
+    if args.json:
+        output.print_json({"ok": is_ok, "checks": [asdict(finding) for finding in findings]})
+    else:
+        rows = [(each.check, output.cell(each.status, _STYLES[each.status]), each.detail) for each in findings]
+        output.print_table(("CHECK", "RESULT", "DETAIL"), rows)
+        if mend := [document for finding in findings for document in finding.mend]:
+            print("\n# This grants what is missing:")
+            print(yaml.safe_dump_all(mend, explicit_start=True, sort_keys=False, default_flow_style=None), end="")
+    return 0 if is_ok else 1
+
+
+class _Checks:
+    def __init__(self, cluster: Cluster, connection: Connection, args: argparse.Namespace) -> None:
+        self._cluster, self._client, self._connection, self._args = cluster, cluster.client, connection, args
+        self._namespace = connection.namespace or "default"
+        self._operators: list[Backend] = []
+
+    async def run(self) -> list[Finding]:
+        findings = [await self._connects(), await self._crds(), *await self._namespace_exists(), self._deployment_id()]
+        for part in accounts.USUAL_ACCOUNTS:
+            findings += await self._part(part)
+        return findings
+
+    async def _connects(self) -> Finding:
+        # Unlike /version, discovery is refused to someone with no credentials.
+        await self._client.request(Request("GET", "/api"))
+        version = (await self._client.request(Request("GET", "/version"))).get("gitVersion")
+        return Finding("connection", "ok", f"Kubernetes {version} at {self._connection.server}")
+
+    async def _crds(self) -> Finding:
+        served: list[str] = []
+        for operator in OPERATORS:
+            versions = [each.resource.api_version for each in versions_of(operator) if await self._is_served(each)]
+            served += versions
+            self._operators += [operator] if versions else []
+        if not served:
+            return Finding(
+                "CRDs", "warning", "No Spark operator's CRD is installed, so only SparkNativeOperator works."
+            )
+        return Finding("CRDs", "ok", ", ".join(served))
+
+    async def _is_served(self, backend: Backend) -> bool:
+        try:
+            found = await self._client.request(Request("GET", f"/apis/{backend.resource.api_version}"))
+        except (NoSuchResource, NotFound):
+            return False
+        return any(each["name"] == backend.resource.plural for each in found["resources"])
+
+    async def _namespace_exists(self) -> list[Finding]:
+        if await self._cluster.permissions.missing(self._namespace, Permission.on(NAMESPACES, "get")):
+            return []
+        if await self._client.get(NAMESPACES, None, self._namespace) is None:
+            return [Finding("namespace", "failed", f"There is no namespace {self._namespace}.")]
+        return [Finding("namespace", "ok", self._namespace)]
+
+    def _deployment_id(self) -> Finding:
+        if self._connection.deployment_id:
+            return Finding("deployment_id", "ok", self._connection.deployment_id)
+        where = "Airflow's configuration" if self._args.conn_id else DEPLOYMENT_VARIABLE
+        detail = f"Not set in {where}. Two Airflows without one would adopt and sweep each other's jobs."
+        return Finding("deployment_id", "warning", detail)
+
+    async def _part(self, part: str) -> list[Finding]:
+        named = [Account(*each) for each in getattr(self._args, part) or ()]
+        usual = None if named else await accounts.usual_account(self._client, part)
+        findings = [await self._account(part, account) for account in named or filter(None, [usual])]
+        # An Airflow outside the cluster, or with a connection of its own, runs on these very credentials.
+        if part == "worker" and (self._args.conn_id or not findings):
+            findings.append(await self._account(part, None))
+        detail = f"No account {accounts.USUAL_ACCOUNTS[part][0]} was found. Name yours with --{part}."
+        return findings or [Finding(part, "skipped", detail)]
+
+    async def _account(self, part: str, account: Account | None) -> Finding:
+        title = f"{part} {account}" if account else f"{part} (these credentials)"
+        # The sweeper's rights have to outlive the namespace.
+        namespace = None if part == "sweeper" else self._namespace
+        wanted = accounts.needs_of(part, [*self._operators, NATIVE])
+        missing = None
+        with suppress(Forbidden):
+            if account is None:
+                missing = await self._cluster.permissions.missing(self._namespace, wanted)
+            else:
+                missing = await accounts.missing_for(self._client, account, namespace, wanted)
+        if missing is None:
+            return Finding(title, "failed", "Can't tell: these credentials may not create subjectaccessreviews.")
+        place = f"in namespace {namespace}" if namespace else "across the cluster"
+        if not missing:
+            return Finding(title, "ok", f"Has all that it needs {place}.")
+        is_optional = bool(self._operators) and accounts.needs_of(part, self._operators).isdisjoint(missing)
+        detail = f"Lacks {place}{', for SparkNativeOperator only' if is_optional else ''}: {_listed(missing)}."
+        name = "-".join(("spark-lifecycle", part, *(account or ()), "extra"))
+        mend = accounts.mending(name, namespace, missing, account)
+        return Finding(title, "warning" if is_optional else "failed", detail, list(map(str, missing)), mend)
+
+
+def _listed(permissions: Sequence[Permission]) -> str:
+    by_resource = groupby(sorted(permissions), lambda each: f"{each.resource}.{each.group}".rstrip("."))
+    return "; ".join(f"{', '.join(each.verb for each in some)} {resource}" for resource, some in by_resource)

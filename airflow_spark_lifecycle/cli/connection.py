@@ -1,0 +1,90 @@
+"""From the command line to a cluster. Airflow is imported only for `--conn-id`."""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+import logging
+import os
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from kubernetes import client, config
+
+from airflow_spark_lifecycle.kube.client import Client
+from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.kube.credentials import ConfigurationLoader, loading_credentials
+from airflow_spark_lifecycle.kube.transport import HttpTransport
+
+_T = TypeVar("_T")
+
+DEPLOYMENT_VARIABLE = "AIRFLOW__SPARK_LIFECYCLE__DEPLOYMENT_ID"
+# Someone is waiting at a terminal.
+_PATIENCE_SECONDS = 3
+_POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+
+
+@dataclass(frozen=True, slots=True)
+class Connection:
+    load: ConfigurationLoader
+    server: str
+    namespace: str | None
+    """None for all of them."""
+    deployment_id: str
+
+    def run(self, work: Callable[[Cluster], Awaitable[_T]], patience_seconds: float = _PATIENCE_SECONDS) -> _T:
+        async def connected() -> _T:
+            api = Client(HttpTransport(self.load), patience_seconds)
+            try:
+                return await work(Cluster(api))
+            finally:
+                await api.close()
+
+        return asyncio.run(connected())
+
+
+def connect(args: argparse.Namespace) -> Connection:
+    # The client warns of each retry, and the last error says it all.
+    logging.getLogger("airflow_spark_lifecycle.kube").setLevel(logging.ERROR)
+    # Airflow logs to what was standard output when it was imported.
+    with loading_credentials(), redirect_stdout(sys.stderr):
+        load, namespace, deployment_id = _from_airflow(args.conn_id) if args.conn_id else _from_environment()
+        server = load().host
+    given_id = getattr(args, "deployment_id", None)
+    scope = None if getattr(args, "all_namespaces", False) else args.namespace or namespace
+    return Connection(load, server, scope, deployment_id if given_id is None else given_id)
+
+
+def _from_airflow(conn_id: str) -> tuple[ConfigurationLoader, str, str]:
+    # Outside a task, Airflow 3 looks for a connection in its database only in a process that says it is a server.
+    os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+    from airflow_spark_lifecycle import settings
+    from airflow_spark_lifecycle.hooks.connection import ClusterAddress
+
+    address = ClusterAddress(conn_id)
+    return address.load_configuration, address.namespace(), settings.text("deployment_id")
+
+
+def _from_environment() -> tuple[ConfigurationLoader, str, str]:
+    deployment_id, named = os.environ.get(DEPLOYMENT_VARIABLE, ""), os.environ.get("KUBECONFIG")
+    files = named or os.path.expanduser("~/.kube/config")
+    if any(os.path.exists(os.path.expanduser(each)) for each in files.split(os.pathsep)):
+        context = config.list_kube_config_contexts(files)[1]["context"]
+        return _loader(config.load_kube_config, config_file=files), context.get("namespace") or "default", deployment_id
+    # A mistyped KUBECONFIG must not lead to the cluster that this happens to run in.
+    if named or "KUBERNETES_SERVICE_HOST" not in os.environ:
+        raise FileNotFoundError(f"there is no kubeconfig at {files}. Set KUBECONFIG, or give --conn-id.")
+    return _loader(config.load_incluster_config), _POD_NAMESPACE_FILE.read_text().strip(), deployment_id
+
+
+def _loader(load_into: Callable[..., None], **options: str) -> ConfigurationLoader:
+    def load() -> Any:
+        configuration = client.Configuration()
+        load_into(client_configuration=configuration, **options)
+        return configuration
+
+    return load

@@ -1,0 +1,101 @@
+"""`spark-lifecycle ls`."""
+
+from __future__ import annotations
+
+import argparse
+
+from airflow_spark_lifecycle.cli import output
+from airflow_spark_lifecycle.cli.connection import connect
+from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle.lifecycle.sweep_reads import survey
+from airflow_spark_lifecycle.model.stored import Json, Time, format_time
+from airflow_spark_lifecycle.model.sweep import Case
+
+_AGE_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
+
+
+def run(args: argparse.Namespace) -> int:
+    connection = connect(args)
+    found = connection.run(lambda cluster: survey(cluster.client, connection.namespace))
+    for warning in found.warnings:
+        output.complain("warning", warning)
+    cases = sorted(found.cases, key=lambda case: (case.target.namespace, case.target.name))
+    if args.json:
+        output.print_json([_as_json(case) for case in cases])
+    elif cases:
+        headings = ("NAMESPACE", "NAME", "TASK", "RUN", "STATE", "RECORD", "HOLDS", "AGE")
+        output.print_table(headings, map(_as_row, cases))
+    else:
+        print(
+            f"Nothing of ours is in {f'namespace {connection.namespace}' if connection.namespace else 'the cluster'}."
+        )
+    return 0
+
+
+def _as_json(case: Case) -> Json:
+    application = case.application
+    return {
+        "namespace": case.target.namespace,
+        "name": case.target.name,
+        "api_version": case.target.api_version,
+        "task": case.task and case.task.to_json(),
+        "state": application and application.progress.state,
+        "remarks": _remarks(case),
+        "record": _record(case),
+        "holds": _holds(case),
+        "drivers": [driver.name for driver in case.drivers],
+        "deadline": format_time(application.owner.deadline) if application and application.owner else None,
+        "created_at": format_time(_created_at(case)),
+    }
+
+
+def _as_row(case: Case) -> list[str]:
+    task, remarks = case.task, ", ".join(_remarks(case))
+    state = case.application.progress.state or "new" if case.application else case.pods[0].phase
+    return [
+        case.target.namespace,
+        case.target.name,
+        f"{task.dag_id}.{task.task_id}{f'[{task.map_index}]' if task.map_index >= 0 else ''}" if task else "-",
+        task.run_id if task else "-",
+        f"{state} ({remarks})" if remarks else state,
+        _record(case) or "-",
+        ", ".join(_holds(case)) or "-",
+        _age(_created_at(case)),
+    ]
+
+
+def _remarks(case: Case) -> list[str]:
+    application = case.application
+    if case.deployment is None:
+        return ["not ours"]
+    if application is None:
+        return ["no application"]
+    holds = {
+        "handed over": application.origin is not None and application.origin.handed_over,
+        "kept": application.is_kept,
+        "deleting": application.deleting,
+    }
+    return [remark for remark, is_so in holds.items() if is_so]
+
+
+def _record(case: Case) -> str | None:
+    if case.application is None:
+        return None
+    record = case.application.record
+    endings = [attempt.ending for attempt in record.attempts]
+    ending = next((each for each in endings if each.succeeded), record.stop or (endings[-1] if endings else None))
+    return ending and ending.state.value
+
+
+def _holds(case: Case) -> list[str]:
+    on_application = ["application"] if case.application and case.application.held else []
+    return on_application + ["driver" for driver in case.drivers if driver.held]
+
+
+def _created_at(case: Case) -> Time:
+    return case.application.created_at if case.application else min(pod.created_at for pod in case.pods)
+
+
+def _age(since: Time) -> str:
+    seconds = max(0, int(clock.now().timestamp() - since.timestamp()))
+    return next((f"{seconds // size}{unit}" for unit, size in _AGE_UNITS if seconds >= 2 * size), f"{seconds}s")

@@ -1,0 +1,81 @@
+"""`spark-lifecycle render`: the operator's own steps from a file to a request, for a made-up task."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from jinja2.sandbox import SandboxedEnvironment
+
+from airflow_spark_lifecycle.backends.manifest import ManifestBlueprint
+from airflow_spark_lifecycle.backends.registry import operator_for
+from airflow_spark_lifecycle.cli import output
+from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.lifecycle.job import Job
+from airflow_spark_lifecycle.manifests import load_manifest
+from airflow_spark_lifecycle.model import names
+from airflow_spark_lifecycle.model.identity import Owner, TaskIdentity
+from airflow_spark_lifecycle.model.stored import EPOCH
+from airflow_spark_lifecycle.model.terms import Origin, Terms
+
+_TASK = TaskIdentity("", "render", "render", "render", -1, 0)
+_AIRFLOWS_FILTERS = ("ds", "ds_nodash", "ts", "ts_nodash", "ts_nodash_with_tz")
+
+
+def run(args: argparse.Namespace) -> int:
+    path, unset = Path(args.file), set[str]()
+    loaded = load_manifest(path, render=lambda text: _render(text, path.parent, args.var, unset))
+    for warning in loaded.warnings:
+        output.complain("warning", warning)
+    if unset:
+        output.complain("warning", f"these stand for themselves, as no --var sets them: {', '.join(sorted(unset))}")
+    manifest = loaded.body
+    backend, metadata = operator_for(manifest["apiVersion"]), manifest["metadata"]
+    if backend.progress(manifest).never_ends and not args.no_wait:
+        raise ManifestError(
+            f"Manifest {path}: it always restarts, so a task that waits would never end. "
+            "Change its restart policy, or give --no-wait."
+        )
+    name = args.name or names.slug(metadata.get("name") or metadata.get("generateName") or path.stem)
+    namespace = names.check_namespace(args.namespace or metadata.get("namespace") or "default")
+    origin = Origin(_TASK, Terms(hold=True), handed_over=args.no_wait)
+    job = Job(ManifestBlueprint(backend, manifest), namespace, name, origin, Owner(1, EPOCH), exact_name=True)
+    output.print_json(job.blueprint.build(job.stamp(job.name_avoiding(), "0" * 32)).body)
+    return 0
+
+
+def _render(text: str, folder: Path, variables: Iterable[tuple[str, str]], unset: set[str]) -> str:
+    class Unset(jinja2.ChainableUndefined):
+        """Only a task has Airflow's context, and a file that uses it is not a bad file."""
+
+        def __call__(self, *args: Any, **kwargs: Any) -> Unset:  # type: ignore[override]
+            return self
+
+        def __str__(self) -> str:
+            unset.add(str(self._undefined_name))
+            return str(self._undefined_name)
+
+    environment = SandboxedEnvironment(
+        loader=jinja2.FileSystemLoader(folder), undefined=Unset, extensions=["jinja2.ext.do"]
+    )
+    environment.filters.update(dict.fromkeys(_AIRFLOWS_FILTERS, str))
+    try:
+        return environment.from_string(text).render(_nested(variables))
+    except (TypeError, ValueError, ArithmeticError) as error:
+        raise jinja2.TemplateError(f"{error}; set its variables with --var") from None
+
+
+def _nested(variables: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    context: dict[str, Any] = {}
+    for name, value in variables:
+        *parents, last = name.split(".")
+        place = context
+        for parent in parents:
+            if not isinstance(place.get(parent), dict):
+                place[parent] = {}
+            place = place[parent]
+        place[last] = value
+    return context

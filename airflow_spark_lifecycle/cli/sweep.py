@@ -1,0 +1,84 @@
+"""`spark-lifecycle sweep`."""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+import json
+import logging
+import signal
+import sys
+from contextlib import suppress
+
+from airflow_spark_lifecycle.cli import output
+from airflow_spark_lifecycle.cli.connection import Connection, connect
+from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle.kube.client import DEFAULT_PATIENCE_SECONDS
+from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.lifecycle.journal import Journal
+from airflow_spark_lifecycle.lifecycle.sweep import Deed, sweep
+from airflow_spark_lifecycle.lifecycle.sweep_watch import keep_sweeping
+from airflow_spark_lifecycle.model.sweep import Policy
+
+
+def run(args: argparse.Namespace) -> int:
+    connection = connect(args)
+    policy = Policy(connection.namespace, connection.deployment_id, args.retention, args.dry_run)
+    if args.watch:
+        return _watch(connection, policy, as_json=args.json)
+    report = connection.run(lambda cluster: sweep(cluster, policy))
+    for warning in report.warnings:
+        output.complain("warning", warning)
+    if args.json:
+        output.print_json(report.to_json())
+    else:
+        if report.deeds:
+            rows = [
+                (
+                    deed.target.namespace,
+                    deed.target.name,
+                    deed.action or "-",
+                    deed.reason,
+                    output.cell(deed.error, "red") if deed.error else "due" if policy.dry_run else "done",
+                )
+                for deed in report.deeds
+            ]
+            output.print_table(("NAMESPACE", "NAME", "ACTION", "BECAUSE", "RESULT"), rows)
+        print(report.summary())
+    return 1 if report.failures else 0
+
+
+def _watch(connection: Connection, policy: Policy, *, as_json: bool) -> int:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_OneLine())
+    # The client's logger too: its warnings are how an outage shows.
+    log = logging.getLogger("airflow_spark_lifecycle")
+    log.handlers, log.propagate = [handler], False
+    for each in (log, log.getChild("kube")):
+        each.setLevel(logging.INFO)
+
+    def tell(deed: Deed) -> None:
+        if as_json:
+            print(json.dumps({"time": _now(), "dry_run": policy.dry_run, **deed.to_json()}), flush=True)
+        else:
+            print(_now(), output.printable(f"{deed}{' (dry run)' if policy.dry_run else ''}"), flush=True)
+
+    async def until_terminated(cluster: Cluster) -> None:
+        sweeping = asyncio.create_task(keep_sweeping(cluster, policy, Journal(log), tell))
+        # As a container's first process it would otherwise ignore the signal.
+        with suppress(NotImplementedError):
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, sweeping.cancel)
+        await sweeping
+
+    with suppress(asyncio.CancelledError):
+        connection.run(until_terminated, DEFAULT_PATIENCE_SECONDS)
+    return 0
+
+
+class _OneLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"{_now()} {record.levelname} {output.printable(record.getMessage())}"
+
+
+def _now() -> str:
+    return clock.now().replace(microsecond=0).to_iso8601_string()

@@ -1,0 +1,251 @@
+"""Finishes what tasks have left undone. It writes only through the lifecycle, so it is safe beside a live task."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from airflow_spark_lifecycle.backends.protocol import Backend
+from airflow_spark_lifecycle.backends.registry import backend_for
+from airflow_spark_lifecycle.errors import Superseded
+from airflow_spark_lifecycle.kube import clock, finalizers
+from airflow_spark_lifecycle.kube.backoff import Backoff
+from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.kube.errors import KubeError
+from airflow_spark_lifecycle.kube.permissions import Permission
+from airflow_spark_lifecycle.kube.resources import NAMESPACES
+from airflow_spark_lifecycle.lifecycle import needs
+from airflow_spark_lifecycle.lifecycle.finalize import finalize
+from airflow_spark_lifecycle.lifecycle.halt import halt
+from airflow_spark_lifecycle.lifecycle.journal import SILENT, Journal
+from airflow_spark_lifecycle.lifecycle.monitor import Monitor
+from airflow_spark_lifecycle.lifecycle.sweep_reads import reread, survey
+from airflow_spark_lifecycle.model import marks
+from airflow_spark_lifecycle.model.assignment import Assignment, Role, Target
+from airflow_spark_lifecycle.model.driver import Driver
+from airflow_spark_lifecycle.model.identity import TaskIdentity
+from airflow_spark_lifecycle.model.redaction import redact
+from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, Time
+from airflow_spark_lifecycle.model.sweep import Action, Case, Plan, Policy, Step, decide, task_to_ask_about
+from airflow_spark_lifecycle.model.verdict import Over
+
+TaskStates: TypeAlias = Callable[[TaskIdentity], Awaitable[str | None]]
+"""Asks Airflow. None if it has no such task."""
+
+# A pass stays for a held driver that is on its way out: a pod's usual grace period, and the controller's patience.
+_LINGER_SECONDS = 45
+# A step can be due again at once, because the cluster has moved on. More often than this, and it isn't working.
+_REPEATS = 3
+# Removing waits for pods to go. Releases don't queue behind it.
+_REMOVALS_AT_ONCE = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Deed:
+    target: Target
+    task: TaskIdentity | None
+    action: Action | None
+    """None if the application could not even be read."""
+    reason: str
+    error: str | None = None
+
+    def to_json(self) -> Json:
+        return {
+            "namespace": self.target.namespace,
+            "name": self.target.name,
+            "api_version": self.target.api_version,
+            "task": self.task and self.task.to_json(),
+            "action": self.action and self.action.value,
+            "reason": self.reason,
+            "error": self.error,
+        }
+
+    def __str__(self) -> str:
+        what = f"{self.target}: {self.action}, as {self.reason}" if self.action else f"{self.target}: {self.reason}"
+        return f"{what}. Failed: {self.error}" if self.error else f"{what}."
+
+
+@dataclass(slots=True)
+class SweepReport:
+    dry_run: bool
+    examined: int = 0
+    of_other_deployments: int = 0
+    deeds: list[Deed] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def failures(self) -> list[Deed]:
+        return [deed for deed in self.deeds if deed.error is not None]
+
+    def summary(self) -> str:
+        done = len(self.deeds) - len(self.failures)
+        text = f"Examined {self.examined}, {'due' if self.dry_run else 'done'} {done}, failed {len(self.failures)}."
+        if self.of_other_deployments:
+            text += f" Left alone, because of another deployment_id: {self.of_other_deployments}."
+        return f"{text} This was a dry run." if self.dry_run else text
+
+    def to_json(self) -> Json:
+        return {
+            "version": FORMAT_VERSION,
+            "dry_run": self.dry_run,
+            "examined": self.examined,
+            "of_other_deployments": self.of_other_deployments,
+            "actions": [deed.to_json() for deed in self.deeds],
+            "warnings": self.warnings,
+        }
+
+
+async def sweep(cluster: Cluster, policy: Policy, task_states: TaskStates | None = None) -> SweepReport:
+    """One pass. Raises only if the cluster can't be listed: what goes wrong with one application is in the report."""
+    found = await survey(cluster.client, policy.namespace)
+    cases = [case for case in found.cases if case.is_for(policy)]
+    report = SweepReport(policy.dry_run, len(cases), len(found.cases) - len(cases), warnings=found.warnings)
+    sweeper = Sweeper(cluster, policy, report.warnings.append, task_states)
+    for tended in await asyncio.gather(*(sweeper.tend(case, linger_seconds=_LINGER_SECONDS) for case in cases)):
+        report.deeds += tended.deeds
+    return report
+
+
+def permissions_to_sweep(backends: Iterable[Backend]) -> frozenset[Permission]:
+    to_wait = (needs.to_wait(backend, Role.SWEEPER, logs=False) for backend in backends)
+    return Permission.on(NAMESPACES, "get", "list", "watch").union(*to_wait)
+
+
+@dataclass(slots=True)
+class Tended:
+    deeds: list[Deed] = field(default_factory=list)
+    wake_at: Time | None = None
+
+
+class Sweeper:
+    def __init__(
+        self, cluster: Cluster, policy: Policy, warn: Callable[[str], None], task_states: TaskStates | None = None
+    ) -> None:
+        self._cluster, self._client, self._policy = cluster, cluster.client, policy
+        self._warn, self._task_states = warn, task_states
+        self._removals = asyncio.Semaphore(_REMOVALS_AT_ONCE)
+        self._seen_stopping: dict[str, Driver] = {}
+
+    def notice(self, driver: Driver) -> None:
+        """One that was alive while being deleted was interrupted, whatever code it then exits with."""
+        if driver.held and driver.deleting and not driver.ended:
+            self._seen_stopping[driver.uid] = driver
+
+    def forget(self, uid: str) -> None:
+        self._seen_stopping.pop(uid, None)
+
+    async def tend(self, case: Case, *, linger_seconds: float = 0) -> Tended:
+        """Do all that is due. `case` may be stale: it only tells whether to look closer. Never raises."""
+        tended = Tended()
+        try:
+            plan = await self._decide(case)
+            tended.wake_at = plan.wake_at
+            # Only a closer look shows whether the namespace is being deleted.
+            if plan.step or (case.application and case.application.deleting) or (linger_seconds and case.in_the_way):
+                await self._work(case, tended, 0 if self._policy.dry_run else linger_seconds)
+        except Exception as error:
+            tended.deeds.append(Deed(case.target, case.task, None, "it could not be read", _describe(error)))
+        return tended
+
+    async def _work(self, case: Case, tended: Tended, linger_seconds: float) -> None:
+        loop, backoff, tries = asyncio.get_running_loop(), Backoff(longest=1), Counter[Action]()
+        leave_at = loop.time() + linger_seconds
+        while (fresh := await reread(self._cluster, case)) is not None:
+            case, plan = fresh, await self._decide(fresh)
+            step, tended.wake_at = plan.step, plan.wake_at
+            for driver in case.drivers:
+                self.notice(driver)
+            if step is None:
+                if not case.in_the_way or loop.time() >= leave_at:
+                    return
+                await backoff.pause()
+                continue
+            tries[step.action] += 1
+            try:
+                error = await self._attempt(case, step) if tries[step.action] <= _REPEATS else "it had no effect"
+            except Superseded:
+                continue  # A later try has taken over since the read.
+            deed = Deed(case.target, case.task, step.action, step.reason, error)
+            if deed not in tended.deeds:
+                tended.deeds.append(deed)
+            if error is not None or self._policy.dry_run:
+                return
+        tended.wake_at = None
+
+    async def _decide(self, case: Case) -> Plan:
+        task, state = task_to_ask_about(case), None
+        if task is not None and self._task_states is not None and case.is_for(self._policy):
+            try:
+                state = await self._task_states(task)
+            except Exception as error:
+                self._warn(f"Could not read the state of task {task}, so it counts as live: {_describe(error)}")
+                state = "unreadable"
+        return decide(case, self._policy, clock.now(), state)
+
+    async def _attempt(self, case: Case, step: Step) -> str | None:
+        """Returns what went wrong."""
+        if self._policy.dry_run:
+            return None
+        warnings = _Warnings()
+        try:
+            wanted = needs.to_wait(backend_for(case.target.api_version), Role.SWEEPER, logs=False)
+            await needs.require(self._cluster, case.target.namespace, wanted)
+            worked = await self._do(case, step, Journal(warnings))
+        except KubeError as error:
+            return _describe(error)
+        if worked:
+            return None
+        # The lifecycle reports a refused write only as a warning, and a lost token as none.
+        if not warnings.texts:
+            raise Superseded
+        return redact(warnings.texts[-1])
+
+    async def _do(self, case: Case, step: Step, journal: Journal) -> bool:
+        owner = case.application.owner if case.application else None
+        if step.action is Action.RELEASE:
+            return await self._release(case, journal)
+        if step.ending is not None:
+            await halt(self._client, case.target, step.ending, owner)
+            return True
+        async with self._removals:
+            keep = step.action is Action.FINALIZE and await self._should_keep(case)
+            force = case.terms.force_delete
+            return await finalize(self._client, case.target, journal, keep=keep, owner=owner, force=force)
+
+    async def _release(self, case: Case, journal: Journal) -> bool:
+        if case.application is not None:
+            role = Role.SWEEPER if case.in_the_way else Role.KEEPER
+            earlier = [self._seen_stopping[each.uid] for each in case.drivers if each.uid in self._seen_stopping]
+            monitor = Monitor(self._cluster, Assignment(case.target, role), journal)
+            await monitor.look(earlier)
+            return not monitor.write_failed
+        for driver in case.drivers:
+            if driver.held and (case.kind_is_served or (driver.ended and driver.deleting)):
+                await finalizers.remove_finalizer(self._client, driver.ref, marks.DRIVER_FINALIZER, driver.finalizers)
+        return True
+
+    async def _should_keep(self, case: Case) -> bool:
+        terms = case.terms
+        if not (case.application and case.application.is_final and (terms.keep_succeeded or terms.keep_failed)):
+            return False
+        # As a keeper, so that what is kept has its record.
+        verdict = await Monitor(self._cluster, Assignment(case.target, Role.KEEPER), SILENT).look()
+        return isinstance(verdict, Over) and terms.keeps(verdict.outcome.succeeded)
+
+
+class _Warnings:
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+
+    def info(self, message: str, /, *args: Any) -> None:
+        """The timeline is the task's to tell."""
+
+    def warning(self, message: str, /, *args: Any) -> None:
+        self.texts.append(message % args)
+
+
+def _describe(error: Exception) -> str:
+    return redact(str(error) if isinstance(error, KubeError) else repr(error))

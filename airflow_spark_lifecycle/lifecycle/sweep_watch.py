@@ -1,0 +1,215 @@
+"""The sweeper that stays: it decides from watches, and asks the API server only when something looks due."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import suppress
+
+from airflow_spark_lifecycle.backends.protocol import Backend
+from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle.kube.backoff import Backoff
+from airflow_spark_lifecycle.kube.client import Client
+from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.kube.errors import KubeError, NoSuchResource
+from airflow_spark_lifecycle.kube.resources import NAMESPACES, Object, Selection
+from airflow_spark_lifecycle.kube.watch import Scope, list_and_watch
+from airflow_spark_lifecycle.lifecycle.journal import Journal
+from airflow_spark_lifecycle.lifecycle.sweep import Deed, Sweeper
+from airflow_spark_lifecycle.lifecycle.sweep_reads import (
+    APPLICATION_SOURCES,
+    POD_SOURCES,
+    Key,
+    Sighting,
+    Source,
+    cases_of,
+    unreadable,
+)
+from airflow_spark_lifecycle.model.stored import Time, after
+from airflow_spark_lifecycle.model.sweep import Policy
+from airflow_spark_lifecycle.model.verdict import earliest
+
+# A live task does its own work within this time, and a burst of changes becomes one.
+_HEAD_START_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 120
+_CRD_PROBE_SECONDS = 300
+_TERMINATING = Selection(fields={"status.phase": "Terminating"})
+
+
+async def keep_sweeping(cluster: Cluster, policy: Policy, journal: Journal, tell: Callable[[Deed], None]) -> None:
+    """Until it is cancelled. Raises only if it is refused the pods from the start."""
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            await _Vigil(cluster, policy, journal, tell, tasks).start()
+    except* KubeError as errors:
+        raise errors.exceptions[0] from None
+
+
+class _Vigil:
+    def __init__(
+        self, cluster: Cluster, policy: Policy, journal: Journal, tell: Callable[[Deed], None], tasks: asyncio.TaskGroup
+    ) -> None:
+        self._client, self._policy, self._journal, self._tell = cluster.client, policy, journal, tell
+        self._tasks = tasks
+        self._sweeper = Sweeper(cluster, policy, journal.warn)
+        self._mirrors = [
+            _Mirror(source, journal, self._sweeper, self._stir) for source in (*POD_SOURCES, *APPLICATION_SOURCES)
+        ]
+        self._changes: dict[Key, asyncio.Event] = {}
+        self._started = asyncio.Event()
+
+    async def start(self) -> None:
+        for mirror in self._mirrors:
+            self._tasks.create_task(mirror.follow(self._client, self._policy.namespace))
+        self._tasks.create_task(self._follow_namespaces())
+        for mirror in self._mirrors:
+            await mirror.answered.wait()
+        self._started.set()
+        self._journal.note(f"Watching {self._policy.namespace or 'all namespaces'}.")
+
+    def _stir(self, keys: Iterable[Key]) -> None:
+        for key in keys:
+            if key not in self._changes:
+                self._changes[key] = asyncio.Event()
+                self._tasks.create_task(self._look_after(key))
+            self._changes[key].set()
+
+    def _stir_namespace(self, namespace: str) -> None:
+        self._stir([key for key in self._changes if key[0] == namespace])
+
+    async def _look_after(self, key: Key) -> None:
+        """One task for each, so that a slow removal delays no other's release."""
+        changed, backoff, told = self._changes[key], Backoff(_LONGEST_PAUSE_SECONDS), list[Deed]()
+        await self._started.wait()
+        while True:
+            await asyncio.sleep(_HEAD_START_SECONDS)
+            changed.clear()
+            cases = list(cases_of([each for mirror in self._mirrors for each in mirror.sightings(key)]))
+            if not cases:
+                del self._changes[key]
+                return
+            results = [await self._sweeper.tend(case) for case in cases]
+            deeds = [deed for result in results for deed in result.deeds]
+            for deed in deeds:
+                if deed not in told:
+                    self._tell(deed)
+            told, retry_at = deeds, _retry_at(deeds, backoff)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(clock.seconds_until(earliest(retry_at, *(r.wake_at for r in results)))):
+                    await changed.wait()
+
+    async def _follow_namespaces(self) -> None:
+        """An application that was already being deleted doesn't change when its namespace follows."""
+        backoff, has_warned = Backoff(_LONGEST_PAUSE_SECONDS), False
+        while True:
+            try:
+                await list_and_watch(self._client, Scope(NAMESPACES, None, _TERMINATING), _Names(self._stir_namespace))
+            except KubeError as error:
+                if not has_warned and self._started.is_set():
+                    has_warned = True
+                    self._journal.warn(f"The deletion of a namespace may go unnoticed: {error}")
+            await backoff.pause()
+
+
+def _retry_at(deeds: list[Deed], backoff: Backoff) -> Time | None:
+    if any(deed.error is not None for deed in deeds):
+        return after(clock.now(), backoff.next_seconds())
+    backoff.reset()
+    return None
+
+
+class _Mirror:
+    """What one source holds now."""
+
+    def __init__(
+        self, source: Source, journal: Journal, sweeper: Sweeper, stir: Callable[[Iterable[Key]], None]
+    ) -> None:
+        self._source, self._journal, self._sweeper, self._stir = source, journal, sweeper, stir
+        self._backend: Backend = source.versions()[0]
+        self._by_key: dict[Key, dict[str, Sighting]] = {}
+        self._keys: dict[str, Key] = {}
+        self._last_warning = ""
+        self.answered = asyncio.Event()
+
+    def sightings(self, key: Key) -> Iterable[Sighting]:
+        return self._by_key.get(key, {}).values()
+
+    async def follow(self, client: Client, namespace: str | None) -> None:
+        backoff = Backoff(_LONGEST_PAUSE_SECONDS)
+        while True:
+            at_least = 0
+            try:
+                for backend in self._source.versions():
+                    self._backend = backend
+                    with suppress(NoSuchResource):
+                        await list_and_watch(client, Scope(backend.resource, namespace, self._source.selection), self)
+                at_least = _CRD_PROBE_SECONDS
+            except KubeError as error:
+                if self._source.operator is None and not self.answered.is_set():
+                    raise
+                self._warn(f"Can't watch {self._backend.resource}, and will keep trying: {error}")
+            self._replace([])
+            await backoff.pause(at_least)
+
+    async def relist(self, pages: AsyncIterator[Object]) -> None:
+        self._replace([self._sight(obj) async for page in pages for obj in page["items"] or ()])
+
+    def changed(self, obj: Object) -> None:
+        self._drop(obj["metadata"]["uid"])
+        self._add(self._sight(obj))
+
+    def removed(self, obj: Object) -> None:
+        self._drop(obj["metadata"]["uid"])
+        self._sweeper.forget(obj["metadata"]["uid"])
+
+    def _drop(self, uid: str) -> None:
+        if (key := self._keys.pop(uid, None)) is not None:
+            del self._by_key[key][uid]
+            if not self._by_key[key]:
+                del self._by_key[key]
+            self._stir([key])
+
+    def _replace(self, sightings: Iterable[Sighting | None]) -> None:
+        self._stir(self._by_key)
+        before, self._by_key, self._keys = self._keys, {}, {}
+        for sighting in sightings:
+            self._add(sighting)
+        for uid in before.keys() - self._keys.keys():
+            self._sweeper.forget(uid)
+        self.answered.set()
+
+    def _add(self, sighting: Sighting | None) -> None:
+        if sighting is not None:
+            self._keys[sighting.uid] = sighting.key
+            self._by_key.setdefault(sighting.key, {})[sighting.uid] = sighting
+            if sighting.pod is not None:
+                self._sweeper.notice(sighting.pod)
+            self._stir([sighting.key])
+
+    def _sight(self, obj: Object) -> Sighting | None:
+        try:
+            return self._source.sight(self._backend, obj)
+        except Exception as error:
+            self._warn(unreadable(obj, error))
+            return None
+
+    def _warn(self, text: str) -> None:
+        if text != self._last_warning:
+            self._last_warning = text
+            self._journal.warn(text)
+
+
+class _Names:
+    def __init__(self, notice: Callable[[str], None]) -> None:
+        self._notice = notice
+
+    async def relist(self, pages: AsyncIterator[Object]) -> None:
+        async for page in pages:
+            for obj in page["items"] or ():
+                self.changed(obj)
+
+    def changed(self, obj: Object) -> None:
+        self._notice(obj["metadata"]["name"])
+
+    def removed(self, obj: Object) -> None:
+        """Nothing of ours was left in it."""

@@ -1,0 +1,113 @@
+"""How a manifest gets from the operator's arguments through Jinja, exactly once."""
+
+from __future__ import annotations
+
+import os
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from airflow.providers.common.compat.sdk import mask_secret
+
+from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.manifests import LoadedManifest, load_manifest
+from airflow_spark_lifecycle.manifests.files import find_file, read_file
+from airflow_spark_lifecycle.manifests.tree import Pairs
+from airflow_spark_lifecycle.model.redaction import secrets_in
+from airflow_spark_lifecycle.operators.base import SubmittingOperator
+
+_FIELDS = (*SubmittingOperator.template_fields, "application_file", "template_spec", "image", "code_path")
+
+
+class ManifestOperator(SubmittingOperator):
+    """Reads files itself. Through `template_ext`, Airflow would take any value that ends in `.yaml` for one."""
+
+    # A list, as in SparkKubernetesOperator, whose subclasses add to it with `+`.
+    template_fields: Sequence[str] = list(_FIELDS)
+
+    def __init__(
+        self,
+        *,
+        application_file: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+        template_spec: Mapping[str, Any] | str | None = None,
+        image: str | None = None,
+        code_path: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.application_file = os.fspath(application_file) if isinstance(application_file, Path) else application_file
+        self.template_spec = template_spec
+        self.image = image
+        self.code_path = code_path
+        self._rendered_file: tuple[Path, str] | None = None
+        self._is_rendering_own_field = False
+
+    def resolve_template_files(self) -> None:
+        with self._overriding(template_fields=[name for name in self.template_fields if name not in _FIELDS]):
+            super().resolve_template_files()
+
+    def render_template(self, content: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._is_rendering_own_field and hasattr(content, "attribute_map"):
+            content = dict(Pairs.of_model(content))
+        return super().render_template(content, *args, **kwargs)
+
+    # The one method that Airflow calls to render a task, whether it is mapped or not.
+    def _do_render_template_fields(
+        self, parent: Any, template_fields: Iterable[str], context: Any, jinja_env: Any, seen_oids: set[int]
+    ) -> None:
+        for name in template_fields:
+            if parent is not self or name not in _FIELDS:
+                super()._do_render_template_fields(parent, [name], context, jinja_env, seen_oids)
+            elif name != "application_file" or not self._holds_rendered_file():
+                with self._overriding(template_ext=(), _is_rendering_own_field=True):
+                    super()._do_render_template_fields(self, [name], context, jinja_env, seen_oids)
+                if name == "application_file":
+                    self._render_file(context)
+
+    def _load(self, context: Any) -> LoadedManifest:
+        if self._rendered_file is not None and self._holds_rendered_file():
+            path, text = self._rendered_file
+            return load_manifest(path, render=lambda _: text)
+        source = self.application_file or self.template_spec
+        if not source:
+            raise ManifestError("Give the manifest as application_file or template_spec.")
+        return load_manifest(source, search_path=self._search_path(), render=lambda text: self._fill(text, context))
+
+    def _render_file(self, context: Any) -> None:
+        """Put the text in the path's place, where the UI's Rendered Templates and subclasses look for it."""
+        source = self.application_file
+        # `execute` reports a bad file. A task that resumes needs none, and must get to its clean-up.
+        with suppress(Exception):
+            if isinstance(source, str) and source and (path := find_file(source, self._search_path())):
+                text = read_file(path, lambda template: self._fill(template, context))
+                self.application_file, self._rendered_file = text, (path, text)
+                for secret in secrets_in(self._load(context).body):
+                    mask_secret(secret)
+
+    def _holds_rendered_file(self) -> bool:
+        return self._rendered_file is not None and self.application_file == self._rendered_file[1]
+
+    def _search_path(self) -> list[Path]:
+        folders = [self.dag.folder, *(self.dag.template_searchpath or ())] if self.has_dag() else []
+        return [Path(folder) for folder in folders]
+
+    def _fill(self, text: str, context: Any) -> str:
+        # A DAG that renders to native objects would turn a JSON file into Python's idea of it.
+        environment = self.dag.get_template_env(force_sandboxed=True) if self.has_dag() else self.get_template_env()
+        template = environment.from_string(text)
+        # `render` would copy the context, and so read every lazy and deprecated value in it.
+        variables: Any = ChainMap(context, template.globals)
+        return "".join(template.root_render_func(template.new_context(variables, shared=True)))
+
+    @contextmanager
+    def _overriding(self, **attributes: Any) -> Iterator[None]:
+        own = {name: value for name, value in vars(self).items() if name in attributes}
+        vars(self).update(attributes)
+        try:
+            yield
+        finally:
+            for name in attributes:
+                del vars(self)[name]
+            vars(self).update(own)

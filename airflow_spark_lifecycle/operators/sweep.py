@@ -1,0 +1,86 @@
+"""The sweeper as a task, where it can also ask Airflow which tasks have ended."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from airflow.providers.common.compat.sdk import AirflowException, BaseOperator
+from asgiref.sync import sync_to_async
+
+from airflow_spark_lifecycle import compat, settings
+from airflow_spark_lifecycle.hooks.blocking import BlockingCall, BlockingCluster
+from airflow_spark_lifecycle.hooks.connection import DEFAULT_CONN_ID, ClusterAddress
+from airflow_spark_lifecycle.lifecycle.journal import Journal
+from airflow_spark_lifecycle.lifecycle.sweep import SweepReport, sweep
+from airflow_spark_lifecycle.model import names
+from airflow_spark_lifecycle.model.identity import TaskIdentity
+from airflow_spark_lifecycle.model.sweep import DEFAULT_RETENTION_SECONDS, Policy
+
+
+class SparkSweepOperator(BaseOperator):
+    """Does one pass of the sweeper, and also stops and finalizes the applications of tasks that have ended.
+
+    It returns what it did, and fails after the pass if there is something that it could not do.
+
+    :param namespace: where to sweep. By default the connection's. Templated.
+    :param all_namespaces: sweep everywhere, which takes the sweeper's ClusterRole.
+    :param retention: how long a finished application stays that was kept, or whose result no task has taken.
+    :param dry_run: only say what is due.
+    """
+
+    template_fields: Sequence[str] = ("namespace", "kubernetes_conn_id", "config_file", "cluster_context")
+    ui_color = "#f4a460"
+
+    def __init__(
+        self,
+        *,
+        namespace: str | None = None,
+        all_namespaces: bool = False,
+        retention: timedelta = timedelta(seconds=DEFAULT_RETENTION_SECONDS),
+        dry_run: bool = False,
+        kubernetes_conn_id: str | None = DEFAULT_CONN_ID,
+        in_cluster: bool | None = None,
+        config_file: str | None = None,
+        cluster_context: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if namespace is not None and all_namespaces:
+            raise ValueError("Give namespace or all_namespaces, not both.")
+        if not isinstance(retention, timedelta) or retention < timedelta(0):
+            raise ValueError("retention must be a timedelta of 0 or more.")
+        self.namespace = namespace
+        self.all_namespaces = all_namespaces
+        self.retention = retention
+        self._is_dry_run = dry_run  # `dry_run` is a method of every operator.
+        self.kubernetes_conn_id = kubernetes_conn_id
+        self.in_cluster = in_cluster
+        self.config_file = config_file
+        self.cluster_context = cluster_context
+        self._call: BlockingCall[SweepReport] | None = None
+
+    def execute(self, context: Any) -> dict[str, Any]:
+        address = ClusterAddress(self.kubernetes_conn_id, self.in_cluster, self.config_file, self.cluster_context)
+        namespace = None if self.all_namespaces else names.check_namespace(self.namespace or address.namespace())
+        policy = Policy(namespace, settings.text("deployment_id"), self.retention.total_seconds(), self._is_dry_run)
+        self._call = BlockingCluster(address).call(lambda cluster: sweep(cluster, policy, _read_task_state))
+        report, journal = self._call.run(), Journal(self.log)
+        for warning in report.warnings:
+            journal.warn(warning)
+        for deed in report.deeds:
+            (journal.warn if deed.error else journal.note)(str(deed))
+        journal.note(report.summary())
+        if report.failures:
+            raise AirflowException(f"The sweep is not complete. {report.failures[0]}")
+        return report.to_json()
+
+    def on_kill(self) -> None:
+        if self._call is not None:
+            self._call.cancel()
+
+
+async def _read_task_state(task: TaskIdentity) -> str | None:
+    # On one thread, and so one at a time: a task has a single channel to Airflow.
+    return await sync_to_async(compat.read_task_state)(task.dag_id, task.run_id, task.task_id, task.map_index)

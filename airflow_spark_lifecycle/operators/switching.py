@@ -1,0 +1,75 @@
+"""The arguments of `SparkKubernetesOperator` that do nothing here. Each is accepted with a warning, or refused."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+_Init = TypeVar("_Init", bound=Callable[..., None])
+
+_POD_ARGUMENTS = """
+    active_deadline_seconds affinity annotations arguments automount_service_account_token cmds configmaps
+    container_resources container_security_context dns_config dnspolicy env_from env_vars full_pod_spec host_aliases
+    hostname hostnetwork image_pull_policy image_pull_secrets init_containers labels node_selector pod_runtime_info_envs
+    pod_template_dict pod_template_file ports priority_class_name runtime_class_name schedulername secrets
+    security_context service_account_name subdomain termination_message_policy tolerations volume_mounts volumes
+"""
+_NOTHING_POLLS = "the application is watched, and its log streamed"
+_EVENTS = "the task log has a timeline, and a failure comes with its evidence"
+_DRIVERS_LOG = "the log is the driver container's, as it is written"
+
+IGNORED = {
+    **dict.fromkeys(_POD_ARGUMENTS.split(), "as in SparkKubernetesOperator, only the manifest describes the pods"),
+    **dict.fromkeys(("poll_interval", "logging_interval", "startup_check_interval_seconds"), _NOTHING_POLLS),
+    **dict.fromkeys(("log_events_on_failure", "log_events_on_startup", "log_pod_spec_on_failure"), _EVENTS),
+    **dict.fromkeys(("base_container_name", "container_logs", "container_name_log_prefix_enabled"), _DRIVERS_LOG),
+    **dict.fromkeys(("on_finish_action", "is_delete_operator_pod"), "use delete_on_termination or keep_on_failure"),
+    "base_container_status_polling_interval": _NOTHING_POLLS,
+    "durable": "use reattach_on_restart",
+    "progress_callback": "SparkKubernetesOperator doesn't call it either",
+    "success_run_history_limit": "SparkKubernetesOperator doesn't use it either",
+    "trigger_kwargs": "they are for KubernetesPodOperator's trigger",
+    "xcom_sidecar_container_security_context": "there is no XCom sidecar",
+}
+
+REFUSED = {
+    "callbacks": "use edit_manifest, or Airflow's own on_success_callback and on_failure_callback",
+    "init_container_logs": "an init container's log is shown when it fails, and only then",
+    "log_formatter": "the triggerer can't run a DAG's code, so use a formatter in Airflow's logging configuration",
+    "on_kill_action": "a killed task stops its job, so use wait_for_completion=False and a sensor to let one live on",
+}
+
+# These decide what is submitted there, so a subclass's version of them must not go unused in silence.
+_OVERRIDES = ("manage_template_specs", "template_body", "create_job_name")
+
+
+def naming_unused_arguments(init: _Init) -> _Init:
+    """Airflow reads the signature to apply `default_args` and to check `partial()` and `expand()`."""
+    signature = inspect.signature(init)
+    *own, kwargs = signature.parameters.values()
+    unused = (inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in (*IGNORED, *REFUSED))
+    init.__signature__ = signature.replace(parameters=[*own, *unused, kwargs])  # type: ignore[attr-defined]
+    return init
+
+
+def inherited(arguments: Mapping[str, Any], default_args: Mapping[str, Any] | None) -> frozenset[str]:
+    """Those that came from `default_args`, and so may be meant for the DAG's other operators."""
+    return frozenset(name for name, value in (default_args or {}).items() if arguments.get(name, ...) is value)
+
+
+def warnings_for(unused: Mapping[str, Any], from_defaults: frozenset[str]) -> dict[str, str]:
+    """By argument. Raises `ValueError` if the task itself asks for something that can't be done."""
+    asked = [name for name in REFUSED if unused[name] and (name, unused[name]) != ("on_kill_action", "delete_pod")]
+    if refused := [f"{name} is not supported: {REFUSED[name]}." for name in asked if name not in from_defaults]:
+        raise ValueError(" ".join(refused))
+    given = [name for name in IGNORED if unused[name] is not None]
+    return {name: f"{name} has no effect: {(IGNORED | REFUSED)[name]}." for name in (*given, *asked)}
+
+
+def check_overrides(operator_class: type) -> None:
+    if overridden := [name for name in _OVERRIDES if hasattr(operator_class, name)]:
+        raise TypeError(
+            f"{operator_class.__name__}.{overridden[0]} would never be used. "
+            "Override edit_manifest, which can change the manifest and its name."
+        )

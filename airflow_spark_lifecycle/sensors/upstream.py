@@ -1,0 +1,68 @@
+"""What earlier tasks of the run know of an application. It may be long gone from the cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from airflow_spark_lifecycle import compat
+from airflow_spark_lifecycle.model.assignment import Assignment, Role, Target
+from airflow_spark_lifecycle.model.outcome import Cause, Outcome
+from airflow_spark_lifecycle.model.stored import Json
+from airflow_spark_lifecycle.tasks import results
+from airflow_spark_lifecycle.tasks.waiting import WaitingTask
+
+
+def recall(sensor: Any, ti: Any, name: str, namespace: str | None) -> tuple[Target, Outcome | None] | None:
+    """The nearest task that had this application knows its namespace, kind and UID, and if it waited, its outcome."""
+    tasks = list(_our_tasks_upstream(sensor))
+    for task in tasks:
+        if (assignment := _assignment(ti, task, name, namespace)) is None:
+            continue
+        target, outcome = assignment.target, _outcome(ti, task, assignment)
+        if outcome is None:
+            # It was handed over, and a sensor in between may have finalized it.
+            later = task.get_flat_relative_ids(upstream=False)
+            recorded = (_recorded_by(ti, each, target) for each in tasks if each.task_id in later)
+            outcome = next(filter(None, recorded), None)
+        return target, outcome
+    return None
+
+
+def _our_tasks_upstream(sensor: Any) -> Iterator[Any]:
+    """Nearest first. Each one that is asked costs a request, and no other operator is asked at all."""
+    level, seen = [sensor] if sensor.has_dag() else [], set[str]()
+    while level:
+        ids = sorted({task_id for task in level for task_id in task.upstream_task_ids} - seen)
+        seen.update(ids)
+        level = [sensor.dag.get_task(task_id) for task_id in ids]
+        yield from (task for task in level if issubclass(task.operator_class, WaitingTask))
+
+
+def _assignment(ti: Any, task: Any, name: str, namespace: str | None) -> Assignment | None:
+    stored = map(Assignment.from_json, _pull(ti, task, results.ASSIGNMENT_KEY))
+    return next((one for one in stored if one.target.name == name and namespace in (None, one.target.namespace)), None)
+
+
+def _recorded_by(ti: Any, task: Any, target: Target) -> Outcome | None:
+    assignment = _assignment(ti, task, target.name, target.namespace)
+    return _outcome(ti, task, assignment) if assignment else None
+
+
+def _outcome(ti: Any, task: Any, assignment: Assignment) -> Outcome | None:
+    wanted = assignment.target.name, assignment.target.namespace
+    for outcome in map(Outcome.from_json, _pull(ti, task, results.OUTCOME_KEY)):
+        if (outcome.application_name, outcome.namespace) == wanted:
+            # A task that only watched has run out of its own time, and the job goes on.
+            is_jobs = assignment.role is Role.OWNER or outcome.ending.cause is not Cause.EXECUTION_TIMEOUT
+            return outcome if is_jobs else None
+    return None
+
+
+def _pull(ti: Any, task: Any, key: str) -> Iterator[Json]:
+    """A mapped sensor mostly follows the instance with its own index. That spares it reading all the others."""
+    if (index := compat.map_index_of(ti)) >= 0:
+        twin = ti.xcom_pull(task_ids=task.task_id, key=key, map_indexes=index)
+        if isinstance(twin, dict) and "version" in twin:
+            yield twin
+    yield from results.pull_all(ti, [task.task_id], key)

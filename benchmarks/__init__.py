@@ -1,0 +1,1 @@
+"""Our costs beside those of the stock operator, on a real API server. Run `python -m benchmarks --help`."""

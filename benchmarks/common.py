@@ -1,0 +1,52 @@
+"""What every part of the benchmark uses."""
+
+import contextlib
+import os
+import sys
+from dataclasses import dataclass
+
+import pendulum
+
+from airflow_spark_lifecycle.sandbox.stand_in import client_for
+from tests.support.sandbox import new_namespace
+from tests.support.stage import Stage
+
+
+@dataclass(frozen=True)
+class Sizes:
+    waiting: tuple[int, int, int] = (100, 1000, 10_000)
+    """The peer runs at the first two. The targets compare at the second."""
+    our_window_seconds: float = 60
+    """Longer than any watch lasts, so that it always includes their renewal."""
+    peer_window_seconds: float = 20
+    exits: int = 31
+    pending_seconds: int = 20
+    submissions: int = 5
+    logs: int = 500
+    big_log_megabytes: int = 1000
+
+
+QUICK = Sizes((10, 40, 120), 3, 3, exits=7, pending_seconds=2, submissions=1, logs=10, big_log_megabytes=20)
+
+
+def say(text):
+    print(pendulum.now().format("HH:mm:ss"), text, file=sys.stderr, flush=True)
+
+
+def load():
+    return round(os.getloadavg()[0], 1)
+
+
+def require(holds, problem):
+    if not holds:
+        raise RuntimeError(problem)
+
+
+@contextlib.asynccontextmanager
+async def stage_in(sandbox):
+    stage = Stage(client_for(str(sandbox.kubeconfig)), new_namespace(sandbox))
+    try:
+        await stage.add_node()
+        yield stage
+    finally:
+        await stage.client.close()

@@ -1,0 +1,26 @@
+"""A native submission, from reading the kubeconfig to a driver that may be scheduled."""
+
+import os
+import time
+
+from airflow_spark_lifecycle.backends.native.blueprint import NativeBlueprint
+from airflow_spark_lifecycle.backends.native.job import SparkJob
+from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.lifecycle.journal import SILENT
+from airflow_spark_lifecycle.lifecycle.submit import adopt_or_submit
+from airflow_spark_lifecycle.sandbox.stand_in import client_for
+from benchmarks.contenders.pipe import serve
+from tests.support.stage import job_for
+
+
+class Submitter:
+    async def submit(self, namespace, name, **spark_job):
+        started = time.monotonic()
+        client = client_for(os.environ["KUBECONFIG"])
+        await adopt_or_submit(Cluster(client), job_for(NativeBlueprint(SparkJob(**spark_job)), namespace, name), SILENT)
+        await client.close()
+        return time.monotonic() - started
+
+
+if __name__ == "__main__":
+    serve(Submitter())

@@ -1,0 +1,55 @@
+"""One whole deferred task: `execute`, the trigger, and the resume, with a stand-in for Airflow around them."""
+
+import asyncio
+import copy
+import time
+from types import SimpleNamespace
+
+from airflow.providers.cncf.kubernetes.operators.spark_kubernetes import SparkKubernetesOperator
+from airflow.providers.common.compat.sdk import TaskDeferred
+
+from airflow_spark_lifecycle import SparkApplicationOperator
+from benchmarks.contenders import meters
+from benchmarks.contenders.pipe import serve
+
+
+class Worker:
+    def run_task(self, who, namespace, manifest):
+        def operator():
+            kind = {"ours": SparkApplicationOperator, "peer": SparkKubernetesOperator}[who]
+            spec = copy.deepcopy(manifest)
+            return kind(task_id="job", namespace=namespace, template_spec=spec, deferrable=True, get_logs=False)
+
+        context, first, second = _context(namespace), operator(), operator()
+        started = time.monotonic()
+        try:
+            first.execute(context)
+        except TaskDeferred as raised:
+            deferral, execute_seconds = raised, time.monotonic() - started
+        else:
+            raise RuntimeError("The task did not defer.")
+        event = asyncio.run(_event_of(deferral.trigger))
+        started = time.monotonic()
+        second.resume_execution(deferral.method_name, {"event": event}, context)
+        return {
+            "status": event["status"],
+            "execute_seconds": execute_seconds,
+            "resume_seconds": time.monotonic() - started,
+            "requests": dict(meters.requests),
+        }
+
+
+def _context(run_id):
+    identity = {"dag_id": "benchmark", "task_id": "job", "run_id": run_id, "map_index": -1}
+    ti = SimpleNamespace(**identity, try_number=1, max_tries=0, xcom_push=lambda key, value: None)
+    return {"ti": ti, "run_id": run_id, "dag": None}
+
+
+async def _event_of(trigger):
+    [event] = [event async for event in trigger.run()]
+    return event.payload
+
+
+if __name__ == "__main__":
+    meters.count_requests()
+    serve(Worker())

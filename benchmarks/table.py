@@ -1,0 +1,143 @@
+"""The figures beside their targets."""
+
+from dataclasses import dataclass
+
+_FLAT_BYTES = 50 * 10**6
+_BLOCKED_SECONDS = 0.2
+_REQUESTS_PER_RUN = 25
+
+
+@dataclass(frozen=True)
+class Row:
+    what: str
+    ours: str
+    peer: str
+    target: str
+    is_met: bool
+    load: str
+
+
+def rows(results):
+    parts = {"waiting": _waiting, "run": _run, "logs": _logs, "submission": _submission}
+    return [row for name, rows_of in parts.items() if name in results for row in rows_of(results[name])]
+
+
+def markdown(results):
+    table = _table(
+        ("", "Ours", "Peer", "Target", "Met", "Load"),
+        [
+            (row.what, row.ours, row.peer, row.target, "yes" if row.is_met else "**no**", row.load)
+            for row in rows(results)
+        ],
+    )
+    return f"{table}\n\n{_by_size(results['waiting'])}" if "waiting" in results else table
+
+
+def _by_size(waiting):
+    header = ("", "Waiting", "Requests a second", "Share of a core", "Exit to event: median, worst", "Memory per task")
+    lines = [
+        (
+            each["who"].title(),
+            f"{each['waiting']:,}",
+            _rate(each["idle"]["requests_per_second"]),
+            _share(each["idle"]["cores"]),
+            f"{_time(each['exit']['median'])}, {_time(each['exit']['worst'])}",
+            _bytes(each["idle"]["bytes_per_task"]),
+            f"{_time(each['start']['seconds'])}, {each['start']['requests']:,} requests",
+        )
+        for each in waiting["trials"]
+    ]
+    return _table((*header, "Starting them all"), lines)
+
+
+def _waiting(waiting):
+    *_, ours, most = (each for each in waiting["trials"] if each["who"] == "ours")
+    *_, peer = (each for each in waiting["trials"] if each["who"] == "peer")
+    many, more = f"{ours['waiting']:,}", f"{most['waiting']:,}"
+
+    def compared(what, mine, part, key, show, factor):
+        loads = f"{mine[part]['load']}, {peer[part]['load']}"
+        return _compared(what, mine[part][key], peer[part][key], show, factor, loads)
+
+    yield compared(f"Requests a second, {many} waiting", ours, "idle", "requests_per_second", _rate, 100)
+    # Watches are renewed at random times, so the two counts can differ by a renewal of each.
+    requests, at_most = most["idle"]["requests"], sum(ours["idle"]["requests"].values()) + 2
+    is_same = set(requests) <= {"watch"} and sum(requests.values()) <= at_most
+    rate = _rate(most["idle"]["requests_per_second"])
+    yield Row(f"The same, {more} waiting", rate, "", f"as at {many}", is_same, str(most["idle"]["load"]))
+    yield compared(f"Share of a core, {many} waiting", ours, "idle", "cores", _share, 50)
+    yield compared(f"Driver exit to event, median, {many} waiting", ours, "exit", "median", _time, 50)
+    median = most["exit"]["median"]
+    is_near = median <= 2 * ours["exit"]["median"]
+    yield Row(
+        f"The same, {more} waiting", _time(median), "", f"twice that at {many}", is_near, str(most["exit"]["load"])
+    )
+    yield compared(f"Memory per task, {many} waiting", ours, "idle", "bytes_per_task", _bytes, 10)
+    burst = waiting["at_once"]
+    yield Row(
+        f"{burst['drivers']:,} drivers end at once",
+        f"{burst['recorded_and_released']:,} in {_time(burst['seconds'])}",
+        f"the bare writes: {_time(burst['bare_writes_seconds'])}",
+        "all recorded and released",
+        burst["recorded_and_released"] == burst["drivers"],
+        str(burst["load"]),
+    )
+
+
+def _run(run):
+    ours, peer, load = run["ours"], run["peer"], str(run["load"])
+    counts = [sum(each["requests"].values()) for each in (ours, peer)]
+    yield Row(
+        "Requests for one deferred run", *map(str, counts), f"{_REQUESTS_PER_RUN}", counts[0] <= _REQUESTS_PER_RUN, load
+    )
+    what = f"Worker time, driver pending for {run['pending_seconds']} s"
+    yield _compared(what, ours["execute_seconds"] + ours["resume_seconds"], peer["execute_seconds"], _time, 10, load)
+
+
+def _logs(logs):
+    load, growth = str(logs["load"]), logs["memory_peak"] - logs["memory_after_a_tenth"]
+    yield Row(
+        f"{logs['logs']} live logs and one of {logs['big_log_megabytes']:,} MB",
+        f"{logs['lines']:,} of {logs['expected_lines']:,} lines, {logs['misplaced']:,} out of place",
+        "",
+        "none lost or doubled",
+        logs["lines"] == logs["expected_lines"] and not logs["misplaced"],
+        load,
+    )
+    yield Row(
+        "Memory growth meanwhile", _bytes(growth), "", f"flat: {_bytes(_FLAT_BYTES)}", growth <= _FLAT_BYTES, load
+    )
+    blocked = logs["blocked_seconds"]
+    yield Row(
+        "Longest stall of the loop", _time(blocked), "", _time(_BLOCKED_SECONDS), blocked < _BLOCKED_SECONDS, load
+    )
+
+
+def _submission(submission):
+    what = "Native submission, beside spark-submit"
+    yield _compared(what, submission["ours"], submission["peer"], _time, 50, str(submission["load"]))
+
+
+def _compared(what, ours, peer, show, factor, load):
+    ratio = f" (1/{int(peer / ours):,})" if 0 < ours <= peer else ""
+    return Row(what, show(ours) + ratio, show(peer), f"1/{factor}", ours * factor <= peer, load)
+
+
+def _table(header, lines):
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *lines))
+
+
+def _rate(per_second):
+    return f"{per_second:.2g}" if per_second < 10 else f"{per_second:.0f}"
+
+
+def _share(cores):
+    return f"{_rate(cores * 100)}%"
+
+
+def _time(seconds):
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
+
+
+def _bytes(count):
+    return f"{count / 1000:.0f} kB" if count < 10**6 else f"{count / 10**6:.1f} MB"

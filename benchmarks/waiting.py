@@ -1,0 +1,136 @@
+"""What it costs to wait, how soon an exit is noticed, and a thousand exits at once."""
+
+import asyncio
+import contextlib
+import random
+import statistics
+import time
+from collections import Counter
+
+from airflow_spark_lifecycle.kube import patches
+from airflow_spark_lifecycle.kube.resources import annotations_of
+from airflow_spark_lifecycle.model import marks
+from airflow_spark_lifecycle.model.record import Record
+from benchmarks.common import load, require, say, stage_in
+from benchmarks.contenders.pipe import contender
+from tests.support.sandbox import control_plane
+from tests.support.stage import in_parallel
+
+_SECONDS_BETWEEN_EXITS = (0.2, 0.4)
+
+
+async def measure(sizes):
+    async with contextlib.AsyncExitStack() as stack:
+        sandbox = stack.enter_context(control_plane())
+        spare, *stages = [await stack.enter_async_context(stage_in(sandbox)) for _ in range(4)]
+        warm_up, crowds = await spare.start("warm-up"), []
+        for stage, size in zip(stages, sizes.waiting, strict=True):
+            say(f"Creating {size:,} running applications.")
+            crowds.append(Crowd(stage, size, await stage.start_many(size + 2 * sizes.exits)))
+        async with contextlib.AsyncExitStack() as ours:
+            trials = [await ours.enter_async_context(trial(sandbox, "ours", each, warm_up)) for each in crowds]
+            # Side by side, to save time: processes that are this idle don't disturb one another.
+            await asyncio.gather(*(each.idle(sizes.our_window_seconds) for each in trials))
+            for each in trials:
+                await each.exits(sizes.exits)
+        for crowd in crowds[:2]:
+            async with trial(sandbox, "peer", crowd, warm_up) as each:
+                await each.idle(sizes.peer_window_seconds)
+                await each.exits(sizes.exits)
+                trials.append(each)
+        async with trial(sandbox, "ours", crowds[1], warm_up) as each:
+            at_once = await each.all_exit()
+        at_once["bare_writes_seconds"] = await _bare_writes(crowds[2], each.jobs)
+        return {"trials": [each.figures for each in trials], "at_once": at_once}
+
+
+class Crowd:
+    def __init__(self, stage, size, running):
+        self.stage, self.size, self.running = stage, size, running
+
+
+@contextlib.asynccontextmanager
+async def trial(sandbox, who, crowd, warm_up):
+    say(f"Starting {crowd.size:,} triggers ({who}).")
+    async with contender("triggerer", sandbox) as triggerer:
+        # What the first trigger imports is no cost of each.
+        await triggerer.call("start", who=who, triggers=[warm_up.trigger_arguments()])
+        await triggerer.call("cancel_all")
+        started = Trial(triggerer, who, crowd, await triggerer.call("reading"))
+        triggers = [each.trigger_arguments() for each in started.jobs]
+        started.figures["start"] = {**await triggerer.call("start", who=who, triggers=triggers), "load": load()}
+        yield started
+
+
+class Trial:
+    def __init__(self, triggerer, who, crowd, empty):
+        self._triggerer, self._crowd, self._empty = triggerer, crowd, empty
+        self.jobs = crowd.running[: crowd.size]
+        self.figures = {"who": who, "waiting": crowd.size}
+
+    async def idle(self, seconds):
+        await asyncio.sleep(1)
+        first = await self._triggerer.call("reading")
+        await asyncio.sleep(seconds)
+        last = await self._triggerer.call("reading")
+        require(last["waiting"] == len(self.jobs), "Some triggers stopped waiting.")
+        elapsed, requests = last["at"] - first["at"], Counter(last["requests"]) - Counter(first["requests"])
+        self.figures["idle"] = {
+            "seconds": elapsed,
+            "requests": requests,
+            "requests_per_second": requests.total() / elapsed,
+            "cores": (last["cpu"] - first["cpu"]) / elapsed,
+            "bytes_per_task": (last["memory"] - self._empty["memory"]) / len(self.jobs),
+            "load": load(),
+        }
+
+    async def exits(self, count):
+        """From just before the driver's exit is written to the event."""
+        say(f"Ending {count} of {len(self.jobs):,} drivers ({self.figures['who']}).")
+        chance = random.Random(0)
+        ending, exited_at = chance.sample(self.jobs, min(count, len(self.jobs))), []
+        for staged in ending:
+            await asyncio.sleep(chance.uniform(*_SECONDS_BETWEEN_EXITS))
+            exited_at.append(time.monotonic())
+            await self._crowd.stage.end(staged)
+            self._crowd.running.remove(staged)
+        delays = [event["at"] - at for event, at in zip(await self._successes(ending), exited_at, strict=True)]
+        self.figures["exit"] = {"median": statistics.median(delays), "worst": max(delays), "load": load()}
+        if self.figures["who"] == "ours":
+            writes = (await self._triggerer.call("reading"))["requests"].get("PATCH")
+            require(writes == 2 * len(ending), f"{writes} writes are not a record and a release for each driver.")
+
+    async def all_exit(self):
+        say(f"Ending {len(self.jobs):,} drivers at once.")
+        # Writing the exits takes a while. A triggerer that is frozen meanwhile finds them all at the same moment.
+        with self._triggerer.frozen():
+            await in_parallel(self._crowd.stage.end, self.jobs)
+        thawed_at = time.monotonic()
+        await self._triggerer.call("start_watchdog")
+        seconds = max(event["at"] for event in await self._successes(self.jobs)) - thawed_at
+        figures = {"drivers": len(self.jobs), "seconds": seconds, **await self._triggerer.call("stop_watchdog")}
+        settled = await self._crowd.stage.settled() & {each.name for each in self.jobs}
+        return {**figures, "recorded_and_released": len(settled), "load": load()}
+
+    async def _successes(self, jobs):
+        events = await self._triggerer.call("events", names=[each.name for each in jobs])
+        for event in events:
+            require(event["status"] == "success", f"A trigger reported {event}.")
+        return events
+
+
+async def _bare_writes(crowd, recorded):
+    """A record and a release for as many other applications, 16 at a time, with nothing watching them."""
+    client, key = crowd.stage.client, marks.RECORD_ANNOTATION
+    text = annotations_of(await client.reread(recorded[0].application))[key]
+    record = patches.require_annotation(key, Record().encode())
+    record += patches.set_annotations({key: text}, has_annotations=True)
+    release = patches.remove_entry("/metadata/finalizers", [marks.DRIVER_FINALIZER], marks.DRIVER_FINALIZER)
+
+    async def write(staged):
+        await client.patch(staged.application, record)
+        await client.patch(staged.driver, release)
+
+    started = time.monotonic()
+    await in_parallel(write, crowd.running[: len(recorded)])
+    return time.monotonic() - started

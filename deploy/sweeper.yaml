@@ -1,0 +1,82 @@
+# The sweeper. Set the image and the deployment id below, then: kubectl apply -f deploy/sweeper.yaml
+#
+# It has a namespace of its own and a cluster-wide binding, because deleting a job namespace takes the Roles in it,
+# and that is when the sweeper is needed most.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: spark-lifecycle
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: spark-lifecycle-sweeper
+  namespace: spark-lifecycle
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: spark-lifecycle-sweeper
+rules:
+  - apiGroups: [sparkoperator.k8s.io, spark.apache.org, spark.stackable.tech]
+    resources: [sparkapplications]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  # Only for Stackable.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: spark-lifecycle-sweeper
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: spark-lifecycle-sweeper
+subjects:
+  - {kind: ServiceAccount, name: spark-lifecycle-sweeper, namespace: spark-lifecycle}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: spark-lifecycle-sweeper
+  namespace: spark-lifecycle
+spec:
+  replicas: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: spark-lifecycle-sweeper}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: spark-lifecycle-sweeper}
+    spec:
+      serviceAccountName: spark-lifecycle-sweeper
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 50000  # The user of the official Airflow image.
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: sweeper
+          image: your-airflow-image  # Any that has airflow-spark-lifecycle installed.
+          command: [spark-lifecycle, sweep, --all-namespaces, --watch]
+          env:
+            # The same as your Airflow's. The sweeper leaves every other deployment's applications alone.
+            - {name: AIRFLOW__SPARK_LIFECYCLE__DEPLOYMENT_ID, value: ""}
+          resources:
+            requests: {cpu: 10m, memory: 128Mi}
+            limits: {memory: 512Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}

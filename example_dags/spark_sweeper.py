@@ -1,0 +1,17 @@
+"""Every ten minutes, finishes what tasks have left undone, and stops the jobs of tasks that have ended."""
+
+from datetime import timedelta
+
+import pendulum
+from airflow import DAG
+
+from airflow_spark_lifecycle import SparkSweepOperator
+
+with DAG(
+    "spark_sweeper",
+    schedule="*/10 * * * *",
+    start_date=pendulum.datetime(2026, 1, 1),
+    catchup=False,
+    max_active_runs=1,
+):
+    SparkSweepOperator(task_id="sweep", execution_timeout=timedelta(minutes=9))

@@ -1,0 +1,53 @@
+"""Pods and applications as the API server shows them."""
+
+import pendulum
+
+from airflow_spark_lifecycle.backends.kubeflow import Kubeflow
+from airflow_spark_lifecycle.lifecycle.reads import as_application, as_driver
+from airflow_spark_lifecycle.model import marks
+
+START = pendulum.datetime(2026, 1, 1)
+KUBEFLOW = Kubeflow()
+
+
+def at(seconds):
+    return START.add(seconds=seconds)
+
+
+def stamp(seconds):
+    return at(seconds).to_iso8601_string()
+
+
+def pod(name="pi-driver", *, uid="d1", created=1, phase="Running", state=None, deleted=None, attempt="a1", **status):
+    labels = {"spark-role": "driver", marks.SUBMISSION_LABEL: "s", "sparkoperator.k8s.io/submission-id": attempt}
+    metadata = {"name": name, "namespace": "jobs", "uid": uid, "labels": labels, "creationTimestamp": stamp(created)}
+    metadata["finalizers"] = [marks.DRIVER_FINALIZER]
+    if deleted is not None:
+        metadata["deletionTimestamp"] = stamp(deleted)
+    containers = [{"name": marks.DRIVER_CONTAINER, "state": state or {"running": {"startedAt": stamp(2)}}}]
+    spec = {"nodeName": "node", "containers": [{"name": "a-sidecar"}, {"name": marks.DRIVER_CONTAINER}]}
+    return {"metadata": metadata, "spec": spec, "status": {"phase": phase, "containerStatuses": containers, **status}}
+
+
+def exited(code, reason="Error", finished=50):
+    return {"terminated": {"exitCode": code, "reason": reason, "startedAt": stamp(2), "finishedAt": stamp(finished)}}
+
+
+def driver(**fields):
+    return as_driver(KUBEFLOW, pod(**fields))
+
+
+def application(state="RUNNING", *, error="", spec=None, annotations=None, **metadata):
+    metadata = {
+        "name": "pi",
+        "namespace": "jobs",
+        "uid": "app",
+        "resourceVersion": "1",
+        "creationTimestamp": stamp(0),
+        "labels": {marks.SUBMISSION_LABEL: "s"},
+        "annotations": annotations,
+        "finalizers": [marks.APPLICATION_FINALIZER],
+        **metadata,
+    }
+    status = {"applicationState": {"state": state, "errorMessage": error}, "submissionID": "a1", "executionAttempts": 1}
+    return as_application(KUBEFLOW, {"metadata": metadata, "spec": spec or {}, "status": status})

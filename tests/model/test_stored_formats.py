@@ -1,0 +1,138 @@
+"""What a release has stored must open in every later one. Add to these samples; never change one."""
+
+import json
+
+import pytest
+
+from airflow_spark_lifecycle import SparkApplicationTrigger
+from airflow_spark_lifecycle.model import marks, names
+from airflow_spark_lifecycle.model.identity import TaskIdentity, deployment_key
+from airflow_spark_lifecycle.triggers.events import WaitResult
+from tests.model.builders import application
+
+KEYS = ("22bbbd0765cdb485674e8cfce3ae6956", "3a311c7360f57ecf489e9c859559c4a2", "pi-a67fc9546a")
+TERMS = {
+    "startup_seconds": 600.0,
+    "queue_seconds": 21600.0,
+    "hold": True,
+    "keep_succeeded": False,
+    "keep_failed": True,
+    "force_delete": False,
+}
+OWNER = {"try_number": 2, "since": "2026-01-01T00:00:00.250000+00:00", "deadline": "2026-01-01T01:00:00+00:00"}
+TASK = {"deployment_id": "prod", "dag_id": "etl", "run_id": "r", "task_id": "load", "map_index": 3, "max_tries": 1}
+ENDING = {"state": "failed", "cause": "driver_failed", "message": "m", "termination_time": "2026-01-01T00:01:00+00:00"}
+DRIVER = {
+    "driver_pod": "pi-driver",
+    "exit_code": 3,
+    "start_time": "2026-01-01T00:00:02+00:00",
+    "spark_application_id": "x",
+}
+RECORD = {
+    "version": 1,
+    "attempts": [{**ENDING, **DRIVER, "driver_uid": "d1", "attempt_id": "a1"}],
+    "forgotten": 2,
+    "stop": {**ENDING, "state": "timed_out", "cause": "execution_timeout"},
+    "dismissed": ["d0"],
+}
+ASSIGNMENT = {
+    "version": 1,
+    "api_version": "sparkoperator.k8s.io/v1beta2",
+    "namespace": "jobs",
+    "name": "pi",
+    "uid": "app",
+    "submission": "s",
+    "role": "owner",
+    "terms": TERMS,
+    "owner": OWNER,
+    "deadline": OWNER["deadline"],
+    "on_kill": "stop",
+}
+TRIGGER = {
+    "application_name": "pi",
+    "namespace": "jobs",
+    "get_logs": True,
+    "log_tail_lines": None,
+    "api_version": "sparkoperator.k8s.io/v1beta2",
+    "kubernetes_conn_id": "kubernetes_default",
+    "in_cluster": None,
+    "config_file": None,
+    "cluster_context": None,
+    "assignment": ASSIGNMENT,
+    "server_key": "k",
+}
+EVENT = {
+    "version": 1,
+    "status": "failed",
+    "message": "m",
+    "assignment": ASSIGNMENT,
+    "outcome": {
+        "version": 1,
+        **ENDING,
+        **DRIVER,
+        "attempts": 3,
+        "application_name": "pi",
+        "namespace": "jobs",
+        "termination_message": None,
+    },
+    "exception": "KeyError: 1",
+    "executor_out_of_memory": False,
+    "unread_log": {
+        "pod": "pi-driver",
+        "pod_uid": "d1",
+        "container": "spark-kubernetes-driver",
+        "cursor": {"stamp": "2026-01-01T00:00:59.000000001", "count": 2, "zone": "Z"},
+        "tail": None,
+    },
+}
+
+
+def annotated(**values):
+    return application(annotations={f"airflow-spark-lifecycle/{key}": json.dumps(each) for key, each in values.items()})
+
+
+def test_labels_names_and_finalizers():
+    task = TaskIdentity(**TASK)
+
+    assert (task.key, deployment_key("prod"), names.generated_name("pi", task, ())) == KEYS
+    assert [f"airflow-spark-lifecycle/{name}" for name in ("driver", "application", "task", "submission")] == [
+        marks.DRIVER_FINALIZER,
+        marks.APPLICATION_FINALIZER,
+        marks.TASK_LABEL,
+        marks.SUBMISSION_LABEL,
+    ]
+
+
+def test_annotations():
+    origin = {"task": TASK, "terms": TERMS, "handed_over": True}
+    read = annotated(origin={"version": 1, **origin}, owner={"version": 1, **OWNER}, record=RECORD)
+
+    assert (read.origin.to_json(), read.owner.to_json()) == (origin, OWNER)
+    assert [attempt.to_json() for attempt in read.record.attempts] == RECORD["attempts"]
+    assert json.loads(read.record.encode()) == RECORD
+
+
+def test_trigger():
+    path, arguments = SparkApplicationTrigger(**TRIGGER, added_later=1).serialize()
+
+    assert path == "airflow_spark_lifecycle.triggers.spark_application.SparkApplicationTrigger"
+    assert arguments.items() >= TRIGGER.items()
+
+
+def test_event():
+    assert WaitResult.from_json({**EVENT, "added_later": 1}).to_json() == EVENT
+
+
+def test_a_newer_releases_record_survives_our_rewrite():
+    newer = {**RECORD, "version": 2, "extra": 1, "attempts": [{**RECORD["attempts"][0], "cause": "new", "extra": 2}]}
+    record = annotated(record=newer).record
+
+    assert record.attempts[0].ending.cause == "unknown"
+    assert json.loads(record.encode()) == newer
+
+
+@pytest.mark.parametrize("nonsense", [None, 3, "text", [], {"attempts": [1]}, {"task": None}])
+def test_an_annotation_that_makes_no_sense_counts_as_absent(nonsense):
+    read = annotated(origin=nonsense, owner=nonsense, record=nonsense)
+
+    assert (read.origin, read.owner, read.record.attempts) == (None, None, ())

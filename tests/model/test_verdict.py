@@ -1,0 +1,181 @@
+"""The outcome table, for the states that are hard to stage on a cluster."""
+
+import pytest
+
+from airflow_spark_lifecycle.model.assignment import Assignment, Role
+from airflow_spark_lifecycle.model.driver import Note
+from airflow_spark_lifecycle.model.log_clues import LogClues
+from airflow_spark_lifecycle.model.situation import Events, Snapshot, Witness
+from airflow_spark_lifecycle.model.terms import Terms
+from airflow_spark_lifecycle.model.verdict import NeedsEvents, Waiting, judge
+from tests.model.builders import application, at, driver, exited, stamp
+
+ASSIGNMENT = Assignment(application().target, Role.OWNER, Terms(startup_seconds=600, queue_seconds=3600))
+UNKNOWN = exited(137, "ContainerStatusUnknown")
+
+
+def verdict_on(app, *versions, now=100, events=None, assignment=ASSIGNMENT):
+    """`versions`: the driver's states as a watch showed them. None is its absence."""
+    witness = Witness(assignment.target)
+    for version in filter(None, versions):
+        witness.notice_driver(version)
+    snapshot = Snapshot(app, list(filter(None, versions[-1:])), direct=True)
+    verdict = judge(witness.situation(snapshot, at(now)), assignment)
+    if events is not None:
+        assert isinstance(verdict, NeedsEvents)
+        witness.notice_events(verdict.driver, Events(events, at(now)))
+        verdict = judge(witness.situation(snapshot, at(now)), assignment)
+    return verdict
+
+
+def result(verdict):
+    return verdict.outcome.ending.state, verdict.outcome.ending.cause
+
+
+def disrupted(reason, seconds=40):
+    return [{"type": "DisruptionTarget", "status": "True", "reason": reason, "lastTransitionTime": stamp(seconds)}]
+
+
+def test_exit_zero_stands_whatever_the_phase_and_the_application_say():
+    assert verdict_on(application("FAILED"), driver(phase="Failed", state=exited(0))).outcome.succeeded
+
+
+def test_the_first_real_termination_stands():
+    rewritten = driver(phase="Failed", state=UNKNOWN, deleted=60)
+
+    assert verdict_on(application(), driver(state=exited(0)), rewritten).outcome.succeeded
+
+
+def test_a_termination_that_the_kubelet_made_up_is_no_exit_code():
+    verdict = verdict_on(application("FAILED"), driver(phase="Failed", state=UNKNOWN))
+
+    assert (result(verdict), verdict.outcome.exit_code) == (("lost", "node_lost"), None)
+
+
+@pytest.mark.parametrize(("killed", "state"), [("spark-kubernetes-driver", "failed"), ("a-sidecar", "succeeded")])
+def test_only_a_killing_event_for_the_drivers_own_container_is_evidence(killed, state):
+    ended = driver(phase="Succeeded", state=exited(0), deleted=51)
+
+    assert result(verdict_on(application("COMPLETED"), ended, events=[Note("Killing", container=killed)]))[0] == state
+
+
+@pytest.mark.parametrize(
+    ("reason", "seconds", "expected"),
+    [
+        ("PreemptionByScheduler", 40, ("failed", "preempted")),
+        ("TerminationByKubelet", 40, ("failed", "evicted")),
+        ("EvictionByEvictionAPI", 55, ("succeeded", "completed")),
+    ],
+)
+def test_a_disruption_counts_only_if_it_came_before_the_exit(reason, seconds, expected):
+    ended = driver(phase="Succeeded", state=exited(0), conditions=disrupted(reason, seconds))
+
+    assert result(verdict_on(application("COMPLETED"), ended, events=[])) == expected
+
+
+def test_out_of_memory():
+    verdict = verdict_on(application("FAILED"), driver(phase="Failed", state=exited(137, "OOMKilled")))
+
+    assert result(verdict) == ("failed", "out_of_memory")
+
+
+@pytest.mark.parametrize(
+    ("app", "expected"),
+    [
+        (application("COMPLETED"), ("succeeded", "completed")),
+        (application("FAILED", error="driver container failed"), ("failed", "application_failed")),
+        (application("FAILED", error="driver pod not found"), ("lost", "driver_not_found")),
+        (None, ("lost", "application_not_found")),
+    ],
+)
+def test_a_driver_that_went_unseen_takes_the_applications_result(app, expected):
+    assert result(verdict_on(app, driver(), None)) == expected
+
+
+def test_a_node_that_never_confirms_a_deletion_is_lost():
+    terminating = driver(deleted=100)
+
+    assert verdict_on(application(), terminating, now=159) == Waiting(at(160))
+    assert result(verdict_on(application(), terminating, now=160)) == ("lost", "node_lost")
+
+
+def test_a_driver_that_tolerates_a_silent_node_is_lost_too():
+    conditions = [
+        {"type": "ContainersReady", "status": "True"},
+        {"type": "Ready", "status": "False", "lastTransitionTime": stamp(100)},
+    ]
+
+    assert verdict_on(application(), driver(conditions=conditions), now=101) == Waiting(at(700))
+    assert result(verdict_on(application(), driver(conditions=conditions), now=700)) == ("lost", "node_lost")
+
+
+def test_startup_time_counts_from_the_resumption_and_not_from_the_creation():
+    resumed = application("RESUMING", managedFields=[{"manager": "kueue", "time": stamp(3000)}])
+
+    assert verdict_on(resumed, now=3001) == Waiting(at(3600))
+
+
+def test_an_operators_back_off_is_not_startup_time():
+    policy = {"restartPolicy": {"type": "OnFailure", "onFailureRetries": 1, "onFailureRetryInterval": 900}}
+
+    assert verdict_on(application("FAILING", spec=policy), driver(state=exited(1))) == Waiting(at(50 + 900 + 600))
+
+
+def test_a_manifests_secret_never_reaches_the_outcome():
+    spec = {"sparkConf": {"spark.hadoop.fs.s3a.secret.key": "hunter2-hunter2"}}
+    failed = application("FAILED", error="failed to run spark-submit: bad value hunter2-hunter2", spec=spec)
+
+    assert verdict_on(failed).outcome.ending.message.endswith("bad value ***")
+
+
+def test_a_webhooks_refusal_of_the_driver():
+    error = """failed to run spark-submit: WARN NativeCodeLoader
+    Exception in thread "main" KubernetesClientException: Failure executing: POST. Message: admission webhook "policy" denied the request: no root. Received status: Status(code=400)
+    at io.fabric8.Something"""
+    ending = verdict_on(application("FAILED", error=error)).outcome.ending
+
+    assert ending.cause == "admission_refused"
+    assert ending.message == 'The submission failed: admission webhook "policy" denied the request: no root.'
+
+
+@pytest.mark.parametrize(
+    ("log", "cause", "exception"),
+    [
+        (
+            ['Exception in thread "main" java.io.IOException: no', "\tat Main"],
+            "driver_failed",
+            "java.io.IOException: no",
+        ),
+        (
+            ['Exception in thread "main" java.lang.OutOfMemoryError: heap'],
+            "out_of_memory",
+            "java.lang.OutOfMemoryError: heap",
+        ),
+        (
+            [
+                "The executor with id 2 exited with exit code 137",
+                'Exception in thread "main" org.apache.spark.SparkException',
+            ],
+            "executor_out_of_memory",
+            "org.apache.spark.SparkException",
+        ),
+        (
+            [
+                "The executor with id 2 exited with exit code 137",
+                "Traceback (most recent call last):",
+                "  x",
+                "KeyError: 1",
+            ],
+            "driver_failed",
+            "KeyError: 1",
+        ),
+    ],
+)
+def test_the_log_refines_a_failure(log, cause, exception):
+    clues = LogClues()
+    for line in log:
+        clues.read(line)
+
+    refined = clues.refine(verdict_on(application("FAILED"), driver(state=exited(1))).outcome)
+
+    assert (refined.ending.state, refined.ending.cause, clues.exception) == ("failed", cause, exception)

@@ -1,0 +1,141 @@
+"""What @task.spark_on_kubernetes sends to the driver, and what the driver's program sends back."""
+
+import datetime
+import functools
+import json
+import traceback
+from math import pow
+
+import pytest
+from airflow import DAG
+
+from airflow_spark_lifecycle.decorators import runner
+from airflow_spark_lifecycle.decorators.function import source_of
+from airflow_spark_lifecycle.decorators.spark import spark_on_kubernetes_task
+from airflow_spark_lifecycle.errors import ManifestError
+from tests.native.planning import AWKWARD, driver_args, mounted, plan
+
+on_spark = spark_on_kubernetes_task(image="spark:4")
+LIMIT = 3
+
+
+@on_spark
+def echo(spark, value, *more, ds, **options) -> dict:
+    return {"value": value}
+
+
+def job_of(result):
+    return result.operator._prepare({}).blueprint.job
+
+
+def loaded(function):
+    namespace = {}
+    exec(compile(source_of(function), "shipped", "exec"), namespace)
+    return namespace[function.__name__]
+
+
+def test_arguments_arrive_as_given():
+    planned = plan(job_of(echo([*AWKWARD, "\r\0\ud800"], (1, 2.5), ds=None, flag={"a": True})))
+
+    call = json.loads(mounted(planned.pod, planned.dependents, driver_args(planned)[-2]))
+
+    args = [[*AWKWARD, "\r\0\ud800"], [1, 2.5]]
+    assert call == {"function": "echo", "args": args, "kwargs": {"ds": None, "flag": {"a": True}}}
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [
+        ([{"day": datetime.date.min}], r"the argument value\[0\]\['day'\] is of type date"),
+        ({1: "a"}, "has a key that is not a string"),
+        (float("nan"), "is nan"),
+        (b"bytes", "is of type bytes"),
+        ("x" * 2**20, r"Kubernetes allows 1,048,576.*airflow-task-arguments\.json"),
+    ],
+    ids=["date", "key", "nan", "bytes", "oversized"],
+)
+def test_an_argument_that_cannot_travel_is_refused(value, words):
+    with pytest.raises(ManifestError, match=words):
+        plan(job_of(echo(value, ds=None)))
+
+
+def test_airflow_sees_the_function_without_spark():
+    with DAG("d"):
+        mapped = echo.partial(other=1).expand(value=[1, 2])
+    assert mapped.operator.multiple_outputs
+    assert echo.function(None, 7, ds=None) == {"value": 7}
+    with pytest.raises(TypeError, match="value"):
+        echo(ds=None)
+    with pytest.raises(ManifestError, match=r"'ds'\. The driver has no Airflow context"):
+        job_of(echo(1))
+
+
+def test_the_source_keeps_its_strings_and_its_line_numbers():
+    @spark_on_kubernetes_task(
+        image=")",
+    )
+    def query(spark: datetime.tzinfo, divisor=1):
+        import math
+
+        # fmt: off
+        return [math.floor(each / divisor) for each in range(2)], """
+            # not a comment
+@task.spark_on_kubernetes
+        """
+        # fmt: on
+
+    def failing_line(function):
+        with pytest.raises(ZeroDivisionError) as caught:
+            function(None, 0)
+        return traceback.extract_tb(caught.tb)[-1].lineno
+
+    shipped = loaded(query.function)
+    assert shipped(None) == query.function(None)
+    assert failing_line(shipped) == failing_line(query.function)
+
+
+def test_names_from_outside_the_function_are_refused():
+    enclosing = 1
+
+    def leaky(spark, limit=LIMIT):
+        return leaky, len([lambda: json.dumps(pow(enclosing, 2))])
+
+    with pytest.raises(ManifestError, match="leaky uses LIMIT, enclosing, json, pow from outside itself"):
+        source_of(leaky)
+
+
+def test_a_function_that_the_driver_cannot_call_is_refused():
+    def no_session(value): ...
+
+    async def coroutine(spark): ...
+
+    @functools.wraps(no_session)
+    def wrapper(spark): ...
+
+    refusals = {no_session: "must be spark", coroutine: "async", wrapper: "another decorator", lambda spark: 1: "def"}
+    for function, words in refusals.items():
+        with pytest.raises(TypeError, match=words):
+            on_spark(function)
+
+
+@pytest.mark.parametrize("setting", [{"application_args": ["a"]}, {"wait_for_completion": False}], ids=",".join)
+def test_a_setting_that_does_not_fit_a_function_is_refused(setting):
+    with pytest.raises(ValueError, match=rf"{next(iter(setting))}\S* can't be honoured"):
+        echo.override(**setting)(1, ds=None)
+
+
+def test_a_result_is_whole_or_an_error():
+    room = runner.MESSAGE_BYTES - len(runner.termination_message(""))
+    for result in (None, "x" * room, {"é": [1, "\ud800\\", 2**70]}):
+        assert json.loads(runner.termination_message(result).decode())["result"] == result
+    circular = []
+    circular.append(circular)
+    refusals = [
+        ("x" * (room + 1), "4,097 bytes"),
+        ({"df": object()}, "result['df'] is of type"),
+        (circular, "recursion"),
+    ]
+    for result, words in refusals:
+        message = runner.termination_message(result)
+        assert words in json.loads(message)["error"]
+        assert len(message) <= runner.MESSAGE_BYTES

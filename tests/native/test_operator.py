@@ -1,0 +1,91 @@
+"""What SparkNativeOperator makes of its arguments, before it calls a cluster."""
+
+from pathlib import Path
+
+import pytest
+from airflow import DAG
+from airflow.providers.common.compat.sdk import redact
+
+from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.operators.spark_native import SparkNativeOperator
+from tests.native.planning import AWKWARD, driver_args, driver_conf, driver_env, plan
+
+JOB = {"task_id": "job", "application": "local:///app/job.py", "image": "spark:4"}
+
+
+def rendered(operator, **context):
+    operator.render_template_fields(context)
+    return operator
+
+
+def planned(operator):
+    return plan(operator._prepare({}).blueprint.job)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{"conn_id": "spark_default"}, {"deploy_mode": "client"}, {"use_krb5ccache": True, "yarn_queue": "nightly"}],
+    ids=",".join,
+)
+def test_what_cannot_apply_is_refused_by_name(arguments):
+    with pytest.raises(ValueError, match=".*".join(f"{name} can't be honoured" for name in arguments)):
+        SparkNativeOperator(**JOB, **arguments)
+
+
+def test_what_is_so_already_is_accepted_and_other_operators_defaults_are_ignored():
+    with DAG("d", default_args={"conn_id": "postgres", "num_executors": 5}):
+        operator = SparkNativeOperator(**JOB, deploy_mode="cluster", use_krb5ccache=False, yarn_queue=None)
+
+    assert driver_conf(planned(operator))["spark.executor.instances"] == "5"
+
+
+def test_relative_files_start_at_the_dags_folder(tmp_path):
+    (tmp_path / "jobs").mkdir()
+    for name, text in {"etl.py": "main", "lib.py": "lib", "spark.conf": "spark.kubernetes.namespace jobs"}.items():
+        (tmp_path / "jobs" / name).write_text(text)
+    dag = DAG("d")
+    dag.fileloc = str(tmp_path / "dag.py")
+    files = {
+        "application": "jobs/{{ job }}.py",
+        "py_files": [Path("jobs/lib.py")],
+        "properties_file": "jobs/spark.conf",
+    }
+
+    prepared = rendered(SparkNativeOperator(**JOB | files, dag=dag), job="etl")._prepare({})
+
+    assert prepared.blueprint.job.shipped_files == {"etl.py": b"main", "lib.py": b"lib"}
+    assert prepared.namespace == "jobs"
+    with pytest.raises(ManifestError, match=r"nowhere\.py' is not a file on the worker"):
+        SparkNativeOperator(**JOB | {"task_id": "other", "application": "nowhere.py"}, dag=dag)._prepare({})
+
+
+@pytest.mark.parametrize("native_objects", [False, True])
+def test_rendering_changes_only_templates(native_objects):
+    values, key = [*AWKWARD, "1.10", "[1,2]"], "-----BEGIN-----\r\nabc\r\n"
+    dag = DAG("d", render_template_as_native_obj=native_objects)
+    operator = SparkNativeOperator(**JOB, application_args=[*values, "{{ ds }}"], secret_env={"KEY": key}, dag=dag)
+
+    result = planned(rendered(operator, ds="today"))
+
+    assert driver_args(result)[-len(values) - 1 :] == [*values, "today"]
+    assert driver_env(result)["KEY"] == key
+
+
+def test_secrets_are_masked_as_soon_as_they_are_rendered():
+    operator = SparkNativeOperator(
+        **JOB,
+        secret_env={"PLAIN_NAME": "{{ word }}-declared"},
+        conf={"spark.hadoop.fs.s3a.access.key": "{{ word }}-conf", "spark.app.name": "{{ word }}-public"},
+        env_vars={"DB": "postgres://etl:{{ word }}-url@db.invalid/"},
+        application_args=("--password", "{{ word }}-argument"),
+    )
+    secrets = [f"zebra-{each}" for each in ("declared", "conf", "url", "argument")]
+
+    rendered(operator, word="zebra")
+
+    shown = redact(str([getattr(operator, name) for name in (*operator.template_fields, "secret_env")]))
+    assert [each for each in secrets if each in shown] == []
+    assert "zebra-public" in shown
+    assert "secret_env" not in operator.template_fields
+    assert set(operator._prepare({}).secrets) == set(secrets)
+    assert driver_env(planned(operator))["PLAIN_NAME"] == "zebra-declared"

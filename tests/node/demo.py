@@ -1,0 +1,59 @@
+"""Runs the native example DAGs on a real one-node Kubernetes, with no stand-in: `python -m tests.node.demo`."""
+
+import re
+import sys
+import tempfile
+import time
+
+from airflow_spark_lifecycle.sandbox.admin import Admin
+from airflow_spark_lifecycle.sandbox.errors import SandboxError
+from tests.node.cluster import running_node
+from tests.support.airflow_cli import AirflowCli
+from tests.support.tiers import Tier
+from tests.support.world import eventually
+
+ANSWERS = {"spark_pi_native": r"Pi is roughly [\d.]+", "spark_decorator": r"The commonest word is '\w+', \d+ times"}
+
+
+class Namespace:
+    def __init__(self, kubeconfig, name):
+        self._admin, self._path = Admin(kubeconfig), f"/api/v1/namespaces/{name}"
+
+    def started_pods(self):
+        events = self._admin.get(f"{self._path}/events")["items"]
+        return {event["involvedObject"]["name"] for event in events if event["reason"] == "Started"}
+
+    def contents(self):
+        return [
+            f"{plural}/{each['metadata']['name']}"
+            for plural in ("pods", "configmaps", "secrets", "services")
+            for each in self._admin.get(f"{self._path}/{plural}")["items"]
+            if each["metadata"]["name"] != "kube-root-ca.crt"
+        ]
+
+
+def main():
+    print("Starting a one-node Kubernetes. The first start also builds its Spark image.", flush=True)
+    with running_node() as node, tempfile.TemporaryDirectory(prefix="airflow-") as home:
+        name, kubeconfigs = Tier("node", node.kubeconfig, node.shell_image, node.spark_image).open_namespace()
+        airflow = AirflowCli(home, kubeconfig=kubeconfigs["worker"], namespace=name)
+        for dag_id in ANSWERS:
+            show(airflow, Namespace(node.kubeconfig, name), dag_id, node.spark_image)
+    print("\nThe node has been removed.")
+
+
+def show(airflow, namespace, dag_id, image):
+    print(f"\n$ airflow dags test {dag_id}", flush=True)
+    earlier, started = namespace.started_pods(), time.monotonic()
+    output = airflow.dags_test(dag_id, image=image)
+    print(f"  Succeeded in {time.monotonic() - started:.0f} s: {re.search(ANSWERS[dag_id], output)[0]}")
+    print(f"  Pods that the kubelet started: {', '.join(sorted(namespace.started_pods() - earlier))}")
+    eventually(namespace.contents, lambda left: not left)
+    print("  Left behind: no pod, ConfigMap, Secret or Service", flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except SandboxError as error:
+        sys.exit(str(error))

@@ -1,0 +1,273 @@
+"""The gated submission, a function's result, and drivers that plain spark-submit started."""
+
+import pytest
+
+from airflow_spark_lifecycle import SparkApplicationSensor, SparkInfrastructureError, SparkJobError, SparkTaskError
+from airflow_spark_lifecycle.backends.native.job import SparkJob
+from airflow_spark_lifecycle.decorators.runner import termination_message
+from airflow_spark_lifecycle.decorators.spark import spark_on_kubernetes_task
+from airflow_spark_lifecycle.hooks.blocking import Interrupted
+from airflow_spark_lifecycle.kube.errors import Forbidden
+from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, EVENTS, PODS, SECRETS, SERVICES, Ref, dig, is_deleting
+from airflow_spark_lifecycle.model import marks
+from airflow_spark_lifecycle.sandbox.stand_in import client_for
+from tests.native.spark_submit import spark_submit
+from tests.scenarios.jobs import AT_ONCE, Job, native
+from tests.support.proxy import FaultProxy, after, answer, drop_reply, silence
+from tests.support.tasks import Task
+from tests.support.world import eventually
+
+pytestmark = pytest.mark.backends("native")
+blocking = pytest.mark.modes("blocking")
+
+DEPENDENTS = (CONFIG_MAPS, SECRETS, SERVICES)
+CREATES = ["pods", *(each.plural for each in DEPENDENTS)]
+
+
+@pytest.fixture
+def proxy(world):
+    """The worker's way to the cluster, with the shipped Role."""
+    with FaultProxy(native.kubeconfig_of(world, "worker"), world.namespace) as proxy:
+        world.connections["worker"] = world.connection("proxied", proxy.kubeconfig)
+        yield proxy
+
+
+def gates(pod):
+    return [gate["name"] for gate in dig(pod, "spec", "schedulingGates") or ()]
+
+
+def dependents(world):
+    found = [(each, obj) for each in DEPENDENTS for obj in world.run(world.client.list(each, world.namespace))]
+    return [(each, obj) for each, obj in found if obj["metadata"]["name"].startswith("spark-")]
+
+
+def assert_no_mount_failed(world):
+    reasons = {event["reason"] for event in world.run(world.client.list(EVENTS, world.namespace))}
+    assert "FailedMount" not in reasons
+
+
+def kill_once_created(proxy, resource, job, state):
+    """The create has landed, and the worker hasn't heard of it yet."""
+
+    def kill(seen):
+        job.state = state
+        job.tries[-1].operator.on_kill()
+
+    return proxy.rule(after(kill), verb="create", resource=resource)
+
+
+@blocking
+def test_everything_is_owned_from_birth_and_there_before_the_pod_starts(world, proxy, task):
+    assert task(Job(AT_ONCE)).start().result()["state"] == "succeeded"
+
+    writes = proxy.seen(when=lambda seen: seen.is_write)
+    assert [(each.verb, each.resource) for each in writes[:5]] == [*(("create", x) for x in CREATES), ("patch", "pods")]
+    assert gates(writes[0].body) == [marks.LAUNCH_GATE]
+    for created in writes[1:4]:
+        assert created.body["metadata"]["ownerReferences"] == [Ref.to(PODS, world.driver()).as_owner()]
+    assert {each.resource for each in writes[4:]} == {"pods"}
+    assert_no_mount_failed(world)
+    world.assert_nothing_left(drivers=1)
+
+
+@blocking
+@pytest.mark.tiers("sandbox", "node")
+def test_the_worker_may_only_create_the_dependents(world, task):
+    """What every other scenario of this backend rests on."""
+    run = task().start()
+    driver = world.running_driver()
+    worker = client_for(native.kubeconfig_of(world, "worker"))
+    found = dependents(world)
+
+    assert [resource for resource, _ in found] == list(DEPENDENTS)
+    for resource, obj in found:
+        with pytest.raises(Forbidden):
+            world.run(worker.delete(Ref.to(resource, obj)))
+    world.run(worker.close())
+    world.exit(driver, 0)
+    assert run.result()["state"] == "succeeded"
+    world.assert_nothing_left(drivers=1)
+
+
+@blocking
+def test_only_our_gate_is_removed(world, proxy, task):
+    def remove_first_gate(seen):
+        world.run(
+            world.client.patch(Ref.to(PODS, world.driver()), [{"op": "remove", "path": "/spec/schedulingGates/0"}])
+        )
+
+    # Ours moves up the list after the worker has read it.
+    proxy.rule(after(remove_first_gate), verb="create", resource="services")
+    theirs = [{"name": "example.com/quota"}, {"name": "example.com/queue"}]
+    run = task(Job(AT_ONCE, pod={"schedulingGates": theirs})).start()
+
+    pod = world.driver(holds=lambda pod: marks.LAUNCH_GATE not in gates(pod))
+    assert gates(pod) == ["example.com/queue"]
+    world.merge(pod, {"spec": {"schedulingGates": None}})
+    assert run.result()["state"] == "succeeded"
+    world.assert_nothing_left(drivers=1)
+
+
+@blocking
+@pytest.mark.parametrize("resource", CREATES)
+def test_a_refused_create_leaves_nothing_and_is_the_error(world, proxy, task, resource):
+    proxy.rule(answer(403, "admission webhook denied the request: not on a Friday"), verb="create", resource=resource)
+
+    error = task(retries=1).start().error()
+
+    assert isinstance(error, SparkInfrastructureError)
+    assert "not on a Friday" in str(error)
+    world.assert_nothing_left(drivers=int(resource != "pods"))
+    assert all(gates(pod) == [marks.LAUNCH_GATE] for pod in world.pods.versions)
+
+
+@blocking
+def test_a_failed_clean_up_does_not_hide_the_refusal(world, proxy, task):
+    proxy.rule(answer(403, "not on a Friday"), verb="create", resource="secrets")
+    proxy.rule(answer(403, "nor on a Saturday"), verb="delete", times=None)
+    job = task()
+
+    assert "not on a Friday" in str(job.start().error())
+    assert "nor on a Saturday" in job.log
+
+
+@blocking
+@pytest.mark.parametrize("resource", CREATES)
+def test_a_kill_during_a_create_leaves_nothing(world, proxy, task, resource):
+    job = task(retries=1)
+    kill_once_created(proxy, resource, job, "failed")
+
+    assert isinstance(job.start().error(), Interrupted)
+    world.driver()
+    world.assert_nothing_left(drivers=1)
+
+
+@blocking
+def test_no_lost_reply_makes_a_second_object(world, proxy, task):
+    rules = [proxy.rule(drop_reply, verb="create", resource=resource) for resource in CREATES]
+
+    assert task(Job(AT_ONCE)).start().result()["state"] == "succeeded"
+    assert [rule.hits for rule in rules] == [1, 1, 1, 1]
+    world.assert_nothing_left(drivers=1)
+
+
+@blocking
+def test_the_retry_completes_a_gated_pod(world, proxy, task):
+    job = task(retries=1)
+
+    async def end_the_worker(exchange):
+        job.tries[-1].operator.on_kill()
+        await silence(exchange)
+
+    proxy.rule(end_the_worker, verb="create", resource="services")
+    assert isinstance(job.start().error(), Interrupted)
+    assert gates(world.reread(world.driver())) == [marks.LAUNCH_GATE]
+    left = dependents(world)
+    assert [(resource, obj["immutable"]) for resource, obj in left] == [(CONFIG_MAPS, True), (SECRETS, True)]
+
+    retry = job.start()
+    driver = world.running_driver()
+
+    *same, (last, _) = dependents(world)
+    assert (same, last) == (left, SERVICES)
+    world.exit(driver, 0)
+    assert retry.result()["state"] == "succeeded"
+    assert_no_mount_failed(world)
+    world.assert_nothing_left(drivers=1)
+
+
+@blocking
+def test_another_application_of_the_same_name_is_never_touched(world, proxy, task):
+    other = task(task_id="other", kubernetes_conn_id=world.connection("admin", world.tier.kubeconfig)).start()
+    theirs = world.running_driver()
+    before = dependents(world)
+    proxy.rule(answer(403), verb="create", resource="services")
+
+    assert "injected fault" in str(task(Job(AT_ONCE), task_id="refused").start().error())
+    assert task(Job(AT_ONCE)).start().result()["state"] == "succeeded"
+    clash = task(task_id="clash", name=theirs["metadata"]["name"], random_name_suffix=False).start().error()
+
+    assert "is taken by task" in str(clash)
+    names = {obj["metadata"]["name"] for obj in (theirs, *(obj for _, obj in before))}
+    writes = proxy.seen(when=lambda seen: seen.is_write)
+    assert names.isdisjoint(each.name or each.body["metadata"]["name"] for each in writes)
+    eventually(lambda: dependents(world), lambda now: now == before)
+    world.exit(theirs, 0)
+    assert other.result()["state"] == "succeeded"
+
+
+def function_that_leaves(world, deferrable, message, **container):
+    """A decorated task whose driver is a script. Its last argument is where the result goes."""
+    script = 'for path; do :; done; printf %s "$MESSAGE" > "$path"'
+    settings = native.settings(world, Job(script, container=container))
+
+    @spark_on_kubernetes_task(
+        **settings, env_vars={"MESSAGE": message}, kubernetes_conn_id=world.connections["worker"], deferrable=deferrable
+    )
+    def compute(spark):
+        raise NotImplementedError
+
+    return Task(world, lambda: compute().operator, retries=1)
+
+
+def test_a_functions_result_outlives_its_pod(world, deferrable):
+    result = {"text": "é" * 2030}
+    message = termination_message(result).decode()
+    job = function_that_leaves(world, deferrable, message, terminationMessagePath="/tmp/last-words")
+    run = job.start(paused=True)
+    world.delete(world.ended_driver())
+    run.resume()
+
+    assert run.result() == result
+    assert job.start().result() == result
+    world.assert_nothing_left(drivers=1)
+
+
+@blocking
+@pytest.mark.parametrize(
+    ("message", "kind", "words"),
+    [
+        ("", SparkTaskError, "left no readable result. Either the function exited"),
+        ('{"version":1,"result":12', SparkTaskError, "of 24 bytes, is cut short"),
+        (termination_message("x" * 5000).decode(), SparkJobError, "It takes 5,025 bytes as JSON"),
+    ],
+    ids=["none", "cut", "oversized"],
+)
+def test_a_success_without_a_result_fails_the_task(world, deferrable, message, kind, words):
+    error = function_that_leaves(world, deferrable, message).start().error()
+
+    assert type(error) is kind
+    assert words in str(error)
+    world.assert_nothing_left(drivers=1)
+
+
+@pytest.mark.slow
+@pytest.mark.tiers("sandbox", "node")
+def test_the_sensor_follows_a_driver_of_plain_spark_submit(world, tmp_path):
+    def sensor(task_id, **arguments):
+        connection = world.connections["worker"]
+        return Task(world, lambda: SparkApplicationSensor(task_id=task_id, kubernetes_conn_id=connection, **arguments))
+
+    with spark_submit(world.tier.kubeconfig, tmp_path) as submit:
+        for report in ("daily", "weekly"):
+            job = SparkJob(
+                application="local:///app/job.py",
+                image=world.tier.shell_image,
+                driver_pod_template=Job().pod_template(world, marks.DRIVER_CONTAINER),
+                conf={"spark.kubernetes.driver.label.report": report, "spark.kubernetes.driver.request.cores": "10m"},
+            )
+            submit(job, world.namespace, f"{world.name}-{report}")
+    daily, weekly = world.running_driver(1), world.running_driver(2)
+    by_labels = sensor("labels", driver_labels={"report": "daily"}, deferrable=True).start()
+    by_name = sensor("name", driver_pod_name=f"{world.name}-weekly", attach_log=True).start()
+    for run in (by_labels, by_name):
+        run.until_logged("is running")
+    world.exit(daily, 0)
+    world.exit(weekly, 3)
+
+    assert by_labels.result()["driver_pod"] == f"{world.name}-daily"
+    assert isinstance(by_name.error(), SparkJobError)
+    assert by_name.outcome["exit_code"] == 3
+    assert "driver exits with 3" in by_name.task.log
+    assert marks.PREFIX not in str(world.pods.versions)
+    assert not any(is_deleting(world.reread(pod)) for pod in (daily, weekly))

@@ -1,0 +1,23 @@
+import pytest
+
+from airflow_spark_lifecycle.kube import clock
+from tests.sweeper.site import Site
+
+
+@pytest.fixture
+def backend():
+    return "kubeflow"
+
+
+@pytest.fixture
+def site(stand_ins, backend):
+    site = Site(stand_ins, backend)
+    yield site
+    site.close()
+
+
+@pytest.fixture
+def later(monkeypatch):
+    """Sets this process's wall clock ahead of the cluster's, by so many seconds."""
+    true_now = clock.now
+    return lambda seconds: monkeypatch.setattr(clock, "now", lambda: true_now().add(seconds=seconds))

@@ -1,0 +1,143 @@
+"""A namespace with applications that tasks have submitted and then abandoned, and a sweeper under its shipped role."""
+
+import contextlib
+import json
+import os
+from importlib import import_module
+from pathlib import Path
+
+import yaml
+from airflow.providers.common.compat.sdk import TaskDeferred
+
+from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.kube.errors import Conflict
+from airflow_spark_lifecycle.kube.resources import (
+    NAMESPACES,
+    Ref,
+    Resource,
+    annotations_of,
+    finalizers_of,
+    is_deleting,
+    labels_of,
+)
+from airflow_spark_lifecycle.lifecycle.sweep import sweep
+from airflow_spark_lifecycle.model import marks
+from airflow_spark_lifecycle.model.sweep import Policy
+from airflow_spark_lifecycle.sandbox.stand_in import client_for
+from tests.scenarios.jobs import Job
+from tests.support import tasks, tiers
+from tests.support.world import World, eventually
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+BACKENDS = ("kubeflow", "apache", "stackable", "native")
+DAY = 24 * 3600
+
+
+def shipped(file_name):
+    return {
+        (each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all((DEPLOY / file_name).read_text())
+    }
+
+
+def resource_of(document):
+    plural = document["kind"].lower().removesuffix("y") + ("ies" if document["kind"].endswith("y") else "s")
+    return Resource(document["apiVersion"], plural, document["kind"])
+
+
+def record_of(application):
+    return json.loads(annotations_of(application).get(marks.RECORD_ANNOTATION, "{}"))
+
+
+def recorded(application):
+    return [(each["state"], each["cause"]) for each in record_of(application).get("attempts", ())]
+
+
+def actions(report):
+    assert not report.failures
+    return [deed.action for deed in report.deeds]
+
+
+class Site(World):
+    def __init__(self, sandbox, backend):
+        super().__init__(tiers.of_sandbox(sandbox), import_module(f"tests.scenarios.jobs.{backend}"))
+        self.sandbox = sandbox
+        # A sandbox has no image to run the Deployment from.
+        self.apply(each for (kind, _), each in shipped("sweeper.yaml").items() if kind != "Deployment")
+        self.sweeper_kubeconfig = sandbox.folder / f"kubeconfig-sweeper-{self.name}"
+        self.sweeper_kubeconfig.write_text(self._kubeconfig_of_sweeper())
+
+    def _kubeconfig_of_sweeper(self):
+        path = "/api/v1/namespaces/spark-lifecycle/serviceaccounts/spark-lifecycle-sweeper/token"
+        document = json.loads(self.sandbox.kubeconfig.read_text())
+        document["users"][0]["user"] = {"token": self.sandbox.admin.create(path, {"spec": {}})["status"]["token"]}
+        return json.dumps(document)
+
+    def apply(self, documents, namespace=None):
+        for each in documents:
+            with contextlib.suppress(Conflict):
+                self.run(self.client.create(resource_of(each), each["metadata"].get("namespace", namespace), each))
+
+    def submit(self, job=None, *, task_id="job", try_number=1, deployment_id="", run_id=None, **arguments):
+        """What a deferrable task does on its worker. No trigger ever takes over."""
+        operator = self.jobs.operator(
+            self,
+            job or Job(),
+            task_id=task_id,
+            kubernetes_conn_id=self.connections["worker"],
+            deferrable=True,
+            **arguments,
+        )
+        ti = tasks.TaskInstance(run_id or self.name, task_id, -1, try_number, 1)
+        os.environ["AIRFLOW__SPARK_LIFECYCLE__DEPLOYMENT_ID"] = deployment_id
+        try:
+            with contextlib.suppress(TaskDeferred):
+                operator.execute({"ti": ti, "task_state_store": None})
+        finally:
+            del os.environ["AIRFLOW__SPARK_LIFECYCLE__DEPLOYMENT_ID"]
+
+    def running(self, job=None, **arguments):
+        """Submits, and gives the driver."""
+        number = len(self.drivers()) + 1
+        self.submit(job, **arguments)
+        return self.running_driver(number)
+
+    def finished(self, code=0, job=None, **arguments):
+        driver = self.running(job, **arguments)
+        self.exit(driver, code)
+        eventually(lambda: self.reread(driver)["status"]["phase"], lambda phase: phase in ("Succeeded", "Failed"))
+        return driver
+
+    def someone_elses_held_driver(self):
+        """As a sensor with `hold_driver=True` leaves it."""
+        self.create(self.resource, self.jobs.manifest(self, Job()))
+        driver = self.running_driver()
+        self.merge(driver, {"metadata": {"finalizers": [marks.DRIVER_FINALIZER]}})
+        return driver
+
+    def application_of(self, driver):
+        submission = labels_of(driver).get(marks.SUBMISSION_LABEL)
+        return eventually(
+            lambda: [
+                each for each in self.applications.latest() if labels_of(each).get(marks.SUBMISSION_LABEL) == submission
+            ]
+        )[0]
+
+    def sweep(self, task_states=None, kubeconfig=None, **policy):
+        async def once():
+            client = client_for(str(kubeconfig or self.sweeper_kubeconfig))
+            try:
+                return await sweep(Cluster(client), Policy(self.namespace, **policy), task_states)
+            finally:
+                await client.close()
+
+        return self.run(once())
+
+    def is_untouched(self, pod):
+        found = self.reread(pod)
+        return found is not None and not is_deleting(found) and marks.DRIVER_FINALIZER in finalizers_of(found)
+
+    def until_gone(self, obj):
+        eventually(lambda: self.reread(obj), lambda found: found is None)
+
+    def delete_namespace(self):
+        self.run(self.client.delete(Ref.to(NAMESPACES, self.run(self.client.get(NAMESPACES, None, self.namespace)))))

@@ -1,0 +1,43 @@
+"""The shipped manifests."""
+
+import pytest
+
+from airflow_spark_lifecycle.backends.registry import NATIVE, OPERATORS
+from airflow_spark_lifecycle.cli import accounts
+from airflow_spark_lifecycle.kube.permissions import Permission
+from airflow_spark_lifecycle.kube.resources import PODS
+from airflow_spark_lifecycle.sandbox.stand_in import client_for
+from tests.sweeper.site import resource_of, shipped
+
+ROLES = {"worker": "Role", "triggerer": "Role", "sweeper": "ClusterRole"}
+
+
+@pytest.mark.parametrize("part", ROLES)
+def test_a_role_grants_all_that_is_needed_and_nothing_else_to_the_usual_accounts(part):
+    documents, name = shipped("rbac.yaml") | shipped("sweeper.yaml"), f"spark-lifecycle-{part}"
+    granted = {
+        Permission(group, resource, verb)
+        for rule in documents[ROLES[part], name]["rules"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
+    }
+    binding = documents[f"{ROLES[part]}Binding", name]
+
+    assert granted == accounts.needs_of(part, [*OPERATORS, NATIVE])
+    assert (binding["roleRef"]["kind"], binding["roleRef"]["name"]) == (ROLES[part], name)
+    assert tuple((each["namespace"], each["name"]) for each in binding["subjects"]) == accounts.USUAL_ACCOUNTS[part]
+
+
+@pytest.mark.usefixtures("site")
+async def test_the_deployment_is_valid_and_its_pod_is_admitted_to_its_restricted_namespace(stand_ins):
+    deployment = shipped("sweeper.yaml")["Deployment", "spark-lifecycle-sweeper"]
+    pod = {"metadata": {"name": "sweeper"}, "spec": deployment["spec"]["template"]["spec"]}
+    client, query = client_for(str(stand_ins.kubeconfig)), {"dryRun": "All", "fieldValidation": "Strict"}
+    try:
+        await client.create(resource_of(deployment), "spark-lifecycle", deployment, query)
+        admitted = await client.create(PODS, "spark-lifecycle", pod, query)
+    finally:
+        await client.close()
+
+    assert admitted["spec"]["serviceAccountName"] == "spark-lifecycle-sweeper"

@@ -1,0 +1,89 @@
+"""The sweeper that stays."""
+
+import asyncio
+import contextlib
+from datetime import timedelta
+
+from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.kube.resources import is_deleting
+from airflow_spark_lifecycle.lifecycle.journal import Journal
+from airflow_spark_lifecycle.lifecycle.sweep_watch import keep_sweeping
+from airflow_spark_lifecycle.model.sweep import Policy
+from airflow_spark_lifecycle.sandbox.stand_in import client_for
+from tests.scenarios.jobs import Job
+from tests.support.proxy import FaultProxy, answer
+from tests.support.tasks import Log
+from tests.support.world import eventually
+from tests.sweeper.site import record_of, recorded
+
+
+@contextlib.contextmanager
+def watching(site, kubeconfig=None):
+    log, deeds, client = Log(), [], client_for(str(kubeconfig or site.sweeper_kubeconfig))
+
+    async def start():
+        return asyncio.create_task(keep_sweeping(Cluster(client), Policy(site.namespace), Journal(log), deeds.append))
+
+    async def stop():
+        assert task.cancel(), task.exception()
+        await asyncio.wait([task])
+        await client.close()
+
+    task = site.run(start())
+    try:
+        eventually(lambda: "Watching" in log or task.done())
+        yield deeds
+    finally:
+        site.run(stop())
+
+
+def test_a_rerun_that_waits_for_a_held_driver_goes_ahead(site):
+    with watching(site):
+        site.exit(site.running(Job(restarts=1), wait_for_completion=False), 1)
+
+        site.running_driver(2)
+
+    assert recorded(site.reread(site.application())) == [("failed", "driver_failed")]
+
+
+def test_it_asks_nothing_about_a_healthy_job_and_catches_up_after_an_outage(site):
+    with FaultProxy(site.sweeper_kubeconfig) as proxy, watching(site, proxy.kubeconfig):
+        eventually(lambda: len(proxy.seen(verb="watch")), lambda watches: watches >= 6)
+        asked = len(proxy.requests)
+        # The deadline shows that the sweeper has had its time to think about the first job.
+        healthy = site.finished(task_id="healthy")
+        site.submit(task_id="late", execution_timeout=timedelta(seconds=1))
+        assert record_of(site.application(is_deleting))["stop"]["cause"] == "execution_timeout"
+        late = site.application()["metadata"]
+        about = [f"{each.name} {each.query} {each.body}" for each in proxy.requests[asked:] if not each.is_review]
+        clues = (late["name"], late["labels"]["airflow-spark-lifecycle/submission"], site.driver(2)["metadata"]["uid"])
+        assert [each for each in about if not any(clue in each for clue in clues)] == []
+
+        with proxy.down():
+            site.delete(healthy)
+
+        site.until_gone(healthy)
+
+
+def test_it_tells_a_trapped_sigterm_from_a_success_when_the_event_is_lost(site):
+    driver = site.running(Job(on_sigterm=0))
+    with FaultProxy(site.sweeper_kubeconfig) as proxy, watching(site, proxy.kubeconfig):
+        proxy.rule(answer(200, text='{"metadata": {}, "items": []}'), resource="events", times=None)
+        site.delete(driver)
+
+        site.until_gone(driver)
+
+    assert recorded(site.reread(site.application())) == [("failed", "interrupted")]
+
+
+def test_with_airflow_down_an_application_and_then_its_namespace_are_deleted(site):
+    driver = site.running()
+    with watching(site) as deeds:
+        site.delete(site.application())
+        site.until_gone(driver)
+        assert site.reread(site.application()) is not None
+
+        site.delete_namespace()
+
+        site.until_gone(site.application())
+        eventually(lambda: [deed.reason for deed in deeds], lambda reasons: "its namespace is being deleted" in reasons)

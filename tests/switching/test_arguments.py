@@ -1,0 +1,176 @@
+"""No argument of SparkKubernetesOperator or SparkKubernetesSensor is missed, and the migration page has them all."""
+
+import inspect
+import re
+import warnings
+from pathlib import Path
+
+import pytest
+from airflow.providers.cncf.kubernetes.operators.spark_kubernetes import SparkKubernetesOperator
+from airflow.providers.cncf.kubernetes.sensors.spark_kubernetes import SparkKubernetesSensor
+from airflow.providers.common.compat.sdk import DAG, BaseOperator, BaseSensorOperator
+
+from airflow_spark_lifecycle import ManifestError, SparkApplicationOperator, SparkApplicationSensor
+from airflow_spark_lifecycle.operators.switching import IGNORED, REFUSED
+from tests.switching.offline import APACHE, STACKABLE, manifest, sent
+
+PAGE = Path(__file__).parents[2] / "docs" / "migration.md"
+OLDER = {"api_group", "api_version", "watch"}
+
+
+def arguments_of(operator_class, *, above=BaseOperator):
+    signatures = (inspect.signature(each.__init__) for each in operator_class.__mro__ if each not in above.__mro__)
+    return {name for each in signatures for name, one in each.parameters.items() if one.kind is one.KEYWORD_ONLY}
+
+
+THEIRS = arguments_of(SparkKubernetesOperator)
+HONOURED = (THEIRS | OLDER) - {*IGNORED, *REFUSED}
+UNUSED = {**dict.fromkeys((*IGNORED, *REFUSED), "given"), "on_kill_action": "keep_pod"}
+
+
+def operator(**arguments):
+    return SparkApplicationOperator(**{"task_id": "job", "template_spec": manifest(), **arguments})
+
+
+def test_every_argument_of_theirs_is_one_of_ours():
+    assert len(THEIRS) > 70
+    assert THEIRS | OLDER <= arguments_of(SparkApplicationOperator, above=object)
+    assert {*IGNORED, *REFUSED} <= THEIRS
+    assert arguments_of(SparkKubernetesSensor, above=BaseSensorOperator) <= arguments_of(SparkApplicationSensor)
+
+
+def test_every_templated_argument_of_theirs_is_templated_here():
+    assert set(SparkKubernetesOperator.template_fields) <= set(SparkApplicationOperator.template_fields)
+    assert set(SparkKubernetesSensor.template_fields) <= set(SparkApplicationSensor.template_fields)
+
+
+def test_partial_takes_them_all():
+    with DAG("mapped"):
+        SparkApplicationOperator.partial(task_id="job", **dict.fromkeys(THEIRS | OLDER)).expand(hold_driver=[True])
+        names = arguments_of(SparkKubernetesSensor, above=BaseSensorOperator)
+        SparkApplicationSensor.partial(task_id="sensor", **dict.fromkeys(names)).expand(hold_driver=[True])
+        with pytest.raises(TypeError, match="env_varz"):
+            SparkApplicationOperator.partial(task_id="misspelt", env_varz={})
+
+
+def test_the_page_lists_each_argument_where_the_code_has_it():
+    rows = re.findall(r"^\| (Honoured|Warned of|Refused) \|([^|]*)\|", PAGE.read_text(), re.MULTILINE)
+    listed = {kind: [] for kind, _ in rows}
+    for kind, cell in rows:
+        listed[kind] += re.findall(r"`(\w+)`", cell)
+
+    assert {kind: sorted(names) for kind, names in listed.items()} == {
+        "Honoured": sorted(HONOURED),
+        "Warned of": sorted(IGNORED),
+        "Refused": sorted(REFUSED),
+    }
+
+
+def test_those_with_no_effect_warn_and_change_nothing():
+    with pytest.warns(UserWarning, match="has no effect") as caught:
+        result = sent(operator(**dict.fromkeys(IGNORED, "given")))
+
+    assert {re.match(r"Task job: (\w+) has no effect", str(each.message))[1] for each in caught} == set(IGNORED)
+    assert all(f"{name} has no effect" in result.log for name in IGNORED)
+    assert result.spec == sent(operator()).spec
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_cannot_be_honoured_is_refused_by_name(name):
+    with pytest.raises(ValueError, match=f"^{name} is not supported"):
+        operator(**{name: UNUSED[name]})
+
+
+def test_values_that_ask_for_nothing_are_not_refused():
+    assert "no effect" not in sent(operator(on_kill_action="delete_pod", callbacks=[], init_container_logs=None)).log
+
+
+def test_default_args_for_other_operators_only_warn_in_the_task_log():
+    default_args = {**UNUSED, "api_version": "v1", "image": "python:3", "gcp_conn_id": "other", "mode": "reschedule"}
+    with DAG("mixed", default_args=default_args), warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        apache = operator(template_spec=manifest("spark.apache.org/v1beta1"))
+
+    result = sent(apache)
+
+    assert all(f"{name} has no effect" in result.log for name in UNUSED)
+    assert "api_version is 'v1'" in result.log
+    assert result.spec["image"] == "spark:4.0.1"
+
+
+EFFECTS = {
+    "image": ("other:1", lambda sent: sent.spec["image"]),
+    "code_path": ("local:///other.py", lambda sent: sent.spec["mainApplicationFile"]),
+    "termination_grace_period": (7, lambda sent: sent.spec["driver"]["terminationGracePeriodSeconds"]),
+    "namespace": ("other", lambda sent: sent.body["metadata"]["namespace"]),
+    "name": ("other", lambda sent: sent.job.name),
+    "random_name_suffix": (False, lambda sent: not sent.job.exact_name),
+    "get_logs": (False, lambda sent: sent.job.logs),
+    "reattach_on_restart": (False, lambda sent: sent.job.reattach),
+    "delete_on_termination": (False, lambda sent: not sent.job.origin.terms.keep_succeeded),
+    "startup_timeout_seconds": (11, lambda sent: sent.job.origin.terms.startup_seconds),
+    "schedule_timeout_seconds": (12, lambda sent: sent.job.origin.terms.queue_seconds),
+    "watch": (False, lambda sent: not sent.job.origin.handed_over),
+}
+
+
+@pytest.mark.parametrize("route", ["direct", "default_args", "partial"])
+@pytest.mark.parametrize("name", EFFECTS)
+def test_honoured(name, route):
+    value, read = EFFECTS[name]
+    with DAG("honoured", default_args={name: value} if route == "default_args" else {}):
+        if route == "partial":
+            mapped = SparkApplicationOperator.partial(task_id="job", **{name: value}).expand(template_spec=[manifest()])
+            task = mapped.unmap({"template_spec": manifest()})
+        else:
+            task = operator(**({name: value} if route == "direct" else {}))
+
+    assert read(sent(task)) == value
+
+
+def test_the_older_api_arguments_must_agree_with_the_manifest():
+    assert not sent(
+        operator(api_group="sparkoperator.k8s.io", api_version="v1beta2", watch=True)
+    ).job.origin.handed_over
+    with pytest.raises(ManifestError, match="api_version is 'v1beta1'"):
+        sent(operator(api_version="v1beta1"))
+
+
+def test_image_is_refused_where_the_manifest_has_no_such_field():
+    with pytest.raises(ManifestError, match="image is for Kubeflow"):
+        sent(operator(template_spec=manifest(STACKABLE), image="other:1"))
+
+
+def test_an_xcom_sidecar_is_refused_because_its_value_would_not_be_returned():
+    with_sidecar = manifest(driver={"sidecars": [{"name": "airflow-xcom-sidecar", "image": "alpine"}]})
+    with pytest.raises(ManifestError, match="do_xcom_push"):
+        sent(operator(template_spec=with_sidecar, do_xcom_push=True))
+
+
+def test_namespace_is_the_arguments_then_the_manifests_then_the_connections(monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_TEAM", '{"conn_type": "kubernetes", "extra": {"namespace": "team"}}')
+    nowhere = {**manifest(), "metadata": {}}
+    cases = ({"namespace": "argument"}, {}, {"template_spec": nowhere})
+
+    assert [sent(operator(kubernetes_conn_id="team", **each)).job.namespace for each in cases] == [
+        "argument",
+        "jobs",
+        "team",
+    ]
+
+
+def test_pods_get_the_same_labels_as_there():
+    task = operator(task_id="Ünïcode." + "x" * 80)
+    ti = type(
+        "Mapped", (), {"dag_id": "日本語", "task_id": task.task_id, "run_id": "manual__2026-01-02T03:04:05+00:00"}
+    )()
+    ti.map_index, ti.try_number, ti.max_tries = 3, 2, 1
+    theirs = SparkKubernetesOperator._get_ti_pod_labels({"ti": ti, "run_id": ti.run_id, "dag": None})
+    theirs["dag_id"] = theirs["dag_id"].removeprefix("-")  # The API server refuses theirs.
+
+    spec = sent(task, ti=ti).spec
+    conf = sent(operator(task_id=task.task_id, template_spec=manifest(APACHE)), ti=ti).spec["sparkConf"]
+
+    for role in ("driver", "executor"):
+        assert spec[role]["labels"].items() >= theirs.items()
+        assert {key: conf[f"spark.kubernetes.{role}.label.{key}"] for key in theirs} == theirs

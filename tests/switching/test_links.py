@@ -1,0 +1,84 @@
+import pytest
+
+from airflow_spark_lifecycle import links
+from airflow_spark_lifecycle.kube.resources import Ref, labels_of
+from airflow_spark_lifecycle.lifecycle.journal import Journal
+from airflow_spark_lifecycle.model.assignment import Target
+from tests.scenarios.jobs import Job, kubeflow
+from tests.support.tasks import Log, Task
+from tests.support.world import eventually
+from tests.switching.offline import KUBEFLOW
+
+TARGET = Target(KUBEFLOW, "jobs", "report")
+
+
+@pytest.fixture
+def configure(monkeypatch):
+    def set_options(**options):
+        for name, value in options.items():
+            monkeypatch.setenv(f"AIRFLOW__SPARK_LIFECYCLE__{name.upper()}", value)
+
+    return set_options
+
+
+async def published(spark_application_id=None, ui_address=None):
+    pushed, log = [], Log()
+    publisher = links.Links(lambda *pair: pushed.append(pair), Journal(log))
+    for _ in range(2):
+        await publisher.follow(TARGET, spark_application_id, ui_address)
+    assert len(pushed) == len(dict(pushed))
+    return dict(pushed), log
+
+
+async def test_templates_are_filled_with_quoted_values_once_they_are_known(configure):
+    configure(spark_ui_url="https://ui.example/{namespace}/{name}/", history_server_url="https://history.example/")
+    ui = {"spark_ui_url": "https://ui.example/jobs/report/"}
+
+    assert (await published())[0] == ui
+    assert (await published("a/b?c {name}", "http://ingress.example"))[0] == {
+        **ui,
+        "history_server_url": "https://history.example/history/a%2Fb%3Fc%20%7Bname%7D",
+    }
+
+
+@pytest.mark.parametrize(
+    "address", ["javascript:alert(1)", "//ui.example", "ui.example", "http://a b", "http://", None]
+)
+async def test_only_web_addresses_become_links(address):
+    assert (await published("spark-1", address))[0] == {}
+
+
+@pytest.mark.parametrize(("template", "problem"), [("ftp://ui/{name}", "http://"), ("https://ui/{nam}", "{nam}")])
+async def test_a_bad_template_is_reported_and_passed_over(configure, template, problem):
+    configure(spark_ui_url=template)
+
+    urls, log = await published(ui_address="http://ingress.example")
+
+    assert urls == {"spark_ui_url": "http://ingress.example"}
+    assert "[spark_lifecycle] spark_ui_url" in log
+    assert problem in log
+
+
+def test_a_link_that_cannot_be_stored_fails_nothing(configure):
+    configure(spark_ui_url="https://ui.example/{name}")
+
+    links.Links(lambda key, url: 1 / 0, Journal(log := Log())).publish(TARGET)
+
+    assert "Could not store the link" in log
+
+
+@pytest.mark.parametrize("deferrable", [False, True], ids=["blocking", "deferred"])
+def test_both_links_are_there_while_the_job_runs(world, configure, monkeypatch, deferrable):
+    configure(history_server_url="https://history.example")
+    arguments = {"task_id": "job", "kubernetes_conn_id": world.connections["worker"], "deferrable": deferrable}
+    task = Task(world, lambda: kubeflow.operator(world, Job(), **arguments))
+    monkeypatch.setattr(links.XCom, "set", lambda key, value, **where: task.xcoms.update({key: value}))
+    run = task.start()
+    driver = world.running_driver()
+    application = Ref.to(world.resource, world.application(lambda each: kubeflow.state(each) == "RUNNING"))
+    ingress = {"status": {"driverInfo": {"webUIIngressAddress": "http://ingress.example/job"}}}
+    world.run(world.client.merge(application, ingress, "status"))
+
+    eventually(lambda: task.xcoms.get("spark_ui_url") == "http://ingress.example/job")
+    assert task.xcoms["history_server_url"].endswith(f"/history/{labels_of(driver)['spark-app-selector']}")
+    assert not run.is_over

@@ -1,0 +1,43 @@
+"""Every example DAG, through the real `airflow dags test`, with real Spark in the sandbox."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.airflow_cli import EXAMPLES, AirflowCli
+from tests.support.sandbox import new_namespace
+from tests.support.world import eventually
+
+pytestmark = pytest.mark.slow
+
+NO_SPARK_JOB = {"spark_sweeper"}
+
+
+@pytest.mark.parametrize("dag_id", sorted(path.stem for path in EXAMPLES.glob("*.py")))
+def test_example(stand_ins, tmp_path, dag_id):
+    namespace = new_namespace(stand_ins)
+    airflow = AirflowCli(tmp_path, kubeconfig=stand_ins.kubeconfig, namespace=namespace)
+
+    output = airflow.dags_test(dag_id)
+
+    assert re.search(r"DagRun Finished.*state=success", output)
+    if dag_id not in NO_SPARK_JOB:
+        assert "Pi is roughly 3." in output
+        outcomes = [json.loads(found) for found in re.findall(r"Outcome: (\{.*\})", output)]
+        assert {(each["state"], each["namespace"]) for each in outcomes} == {("succeeded", namespace)}
+    eventually(lambda: [each for each in stand_ins.leftovers() if f" {namespace}/" in each], lambda left: not left)
+
+
+def test_the_provider_is_listed(tmp_path):
+    listed = AirflowCli(tmp_path).run("providers", "list", "--output", "plain")
+
+    assert "airflow-spark-lifecycle" in listed.stdout
+
+
+def test_discovery_imports_nothing_of_airflow():
+    code = "import sys, airflow_spark_lifecycle.provider_info; sys.exit('airflow' in sys.modules)"
+
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
