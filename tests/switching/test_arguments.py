@@ -34,7 +34,7 @@ def operator(**arguments):
 
 def test_every_argument_of_theirs_is_one_of_ours():
     assert len(THEIRS) > 70
-    assert THEIRS | OLDER <= arguments_of(SparkApplicationOperator, above=object)
+    assert arguments_of(SparkApplicationOperator, above=object) >= THEIRS | OLDER
     assert {*IGNORED, *REFUSED} <= THEIRS
     assert arguments_of(SparkKubernetesSensor, above=BaseSensorOperator) <= arguments_of(SparkApplicationSensor)
 
