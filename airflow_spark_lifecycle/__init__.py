@@ -23,8 +23,8 @@ _MODULES = {
     "SparkApplicationSensor": "sensors.spark_application",
     "SparkApplicationTrigger": "triggers.spark_application",
     "SparkInfrastructureError": "exceptions",
-    "SparkNativeOperator": "operators.spark_native",
     "SparkJobError": "exceptions",
+    "SparkNativeOperator": "operators.spark_native",
     "SparkSweepOperator": "operators.sweep",
     "SparkTaskError": "exceptions",
 }
@@ -35,9 +35,9 @@ __all__ = [
     "SparkApplicationOperator",
     "SparkApplicationSensor",
     "SparkApplicationTrigger",
-    "SparkNativeOperator",
     "SparkInfrastructureError",
     "SparkJobError",
+    "SparkNativeOperator",
     "SparkSweepOperator",
     "SparkTaskError",
 ]

@@ -49,10 +49,13 @@ def get_provider_info() -> dict[str, Any]:
         "name": "Spark lifecycle",
         "description": "Run Spark on Kubernetes: the true result, one run, nothing left behind.",
         "versions": [__version__],
-        "operators": _modules("operators.spark_application", "operators.sweep"),
+        "operators": _modules("operators.spark_application", "operators.spark_native", "operators.sweep"),
         "sensors": _modules("sensors.spark_application"),
         "hooks": _modules("hooks.spark_application"),
         "triggers": _modules("triggers.spark_application"),
+        "task-decorators": [
+            {"name": "spark_on_kubernetes", "class-name": f"{_PACKAGE}.decorators.spark.spark_on_kubernetes_task"}
+        ],
         "extra-links": [f"{_PACKAGE}.links.SparkUILink", f"{_PACKAGE}.links.SparkHistoryLink"],
         "config": {
             SECTION: {
