@@ -83,6 +83,7 @@ class _Finalizing:
         self._application_is_done = False
         self._written_at = self._loop.time()
         self._late_driver_until = 0.0
+        self._drivers_before_late_one: set[str] = set()
         self._look_again = False
         self._refused: set[str] = set()
         self._written: set[str] = set()
@@ -110,6 +111,11 @@ class _Finalizing:
             self._application_is_done, self._keep = True, False
         if application is not None and not await self._stop_application(application, drivers):
             return pods
+        if application is not None and (not self._keep or any(map(_is_unfinished_submitter, pods))):
+            # Before its pod, which the Job would replace with one that submits again.
+            await self._remove_submit_job(application)
+        if any(driver.uid not in self._drivers_before_late_one for driver in drivers):
+            self._late_driver_until = 0.0
         may_rerun = application is not None and application.ref.uid in self._refused and application.progress.will_retry
         for pod in pods:
             await self._remove_pod(reads.as_driver(self._backend, pod), may_release=not may_rerun)
@@ -131,14 +137,17 @@ class _Finalizing:
             deletion = self._client.delete(application.ref, resource_version=version)
             if not await self._write(application.ref.uid, deletion) and application.ref.uid not in self._refused:
                 return False
-        if (job := await reads.get_submit_job(self._client, self._target)) and application.ref.uid in job.owner_uids:
-            await self._write(job.ref.uid, self._client.delete(job.ref))
         progress = application.progress
         if progress.submitting and not any(each.attempt_id == progress.attempt_id for each in drivers):
             # While the application exists, our deletion is an edit that makes its operator submit again.
             await self._release_application(application)
             self._late_driver_until = self._loop.time() + _LATE_DRIVER_SECONDS
+            self._drivers_before_late_one = {driver.uid for driver in drivers}
         return True
+
+    async def _remove_submit_job(self, application: Application) -> None:
+        if (job := await reads.get_submit_job(self._client, self._target)) and application.ref.uid in job.owner_uids:
+            await self._write(job.ref.uid, self._client.delete(job.ref))
 
     async def _remove_pod(self, pod: Driver, *, may_release: bool) -> None:
         is_kept = self._keep and pod.phase in FINAL_PHASES
@@ -207,6 +216,10 @@ class _Finalizing:
 
 def _is_driver(pod: Object) -> bool:
     return labels_of(pod).get(marks.ROLE_LABEL) == "driver"
+
+
+def _is_unfinished_submitter(pod: Object) -> bool:
+    return marks.ROLE_LABEL not in labels_of(pod) and read_driver(pod).phase not in FINAL_PHASES
 
 
 def _is_abandoned(pod: Driver) -> bool:

@@ -54,7 +54,7 @@ class Progress:
     submitting: bool = False
     """The operator may be submitting right now, and an edit would make it submit twice."""
     result: Ending | None = None
-    """The operator's own verdict, once FINAL."""
+    """The operator's own verdict. Always there once FINAL, and sometimes as soon as ENDED."""
     message: str = ""
     spark_application_id: str | None = None
     ui_address: str | None = None

@@ -14,6 +14,14 @@ from airflow_spark_lifecycle.model.situation import Situation
 from airflow_spark_lifecycle.model.stored import Time, after, format_time
 from airflow_spark_lifecycle.model.terms import Terms
 
+_REASONS_TO_STOP_A_DRIVER = (
+    Cause.STARTUP_TIMEOUT,
+    Cause.SUBMISSION_FAILED,
+    Cause.QUOTA_EXCEEDED,
+    Cause.ADMISSION_REFUSED,
+    Cause.APPLICATION_DELETED,
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Waiting:
@@ -79,7 +87,7 @@ def _by_the_cluster(situation: Situation, terms: Terms) -> Verdict:
     if application.is_final:
         return _final(situation, application, last)
     if last is not None and not application.progress.will_retry:
-        return _over(situation, last.ending, last, settle=True)
+        return _over(situation, _explained(situation, application, last), last, settle=True)
     if last is None and situation.submit_job is not None and situation.submit_job.failure:
         message = f"The submit Job failed: {situation.submit_job.failure}"
         return _over(situation, Ending(State.FAILED, Cause.SUBMISSION_FAILED, message, situation.now))
@@ -108,9 +116,18 @@ def _final(situation: Situation, application: Application, last: Attempt | None)
         unseen = last.ending.cause is Cause.DRIVER_NOT_FOUND
         outdone = result is not None and result.succeeded and not situation.is_current(last.attempt_id)
         if result is None or not (unseen or outdone):
-            return _over(situation, last.ending, last)
+            return _over(situation, _explained(situation, application, last), last)
     message = "The application has ended, but neither it nor a driver says how."
     return _over(situation, result or Ending(State.LOST, Cause.DRIVER_NOT_FOUND, message, situation.now))
+
+
+def _explained(situation: Situation, application: Application, attempt: Attempt) -> Ending:
+    """An operator that stopped the driver itself knows why."""
+    result = application.progress.result
+    was_stopped = attempt.ending.cause is Cause.INTERRUPTED and situation.is_current(attempt.attempt_id)
+    if was_stopped and result is not None and result.cause in _REASONS_TO_STOP_A_DRIVER:
+        return replace(result, at=attempt.ending.at)
+    return attempt.ending
 
 
 def _with_live_driver(situation: Situation, driver: Driver, terms: Terms) -> Verdict:

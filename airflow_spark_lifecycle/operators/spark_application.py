@@ -83,7 +83,7 @@ class SparkApplicationOperator(ManifestOperator):
         backend, metadata = operator_for(manifest["apiVersion"]), manifest["metadata"]
         if backend.progress(manifest).never_ends and self.wait_for_completion:
             raise ManifestError(
-                "spec.restartPolicy.type is Always, so the application would never end. "
+                "The restart policy is Always, so the application would never end with its first success. "
                 "Use OnFailure or Never, or set wait_for_completion=False."
             )
         if self.do_xcom_push and overlay.has_xcom_sidecar(manifest):
