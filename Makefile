@@ -9,7 +9,7 @@ OWN_TIERS := --ignore=tests/live --ignore=tests/node
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: demo demo-node lint test test-live test-node test-cluster test-matrix simulate bench
+.PHONY: demo demo-node lint test test-live test-node test-cluster test-install test-matrix simulate bench
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'
@@ -38,11 +38,14 @@ test-live: $(INSTALLED)
 	$(PYTEST) tests/live $(ARGS)
 
 test-node: $(INSTALLED)
-	$(PYTEST) -n 4 --tier node tests/scenarios -m 'not alone' $(ARGS)
+	$(PYTEST) -n 4 --tier node tests/scenarios -m 'not (alone or slow)' $(ARGS)
 	$(PYTEST) --tier node tests/node tests/scenarios -m 'alone or slow' $(ARGS)
 
 test-cluster: $(INSTALLED)
 	$(PYTEST) --tier cluster --namespace '$(NAMESPACE)' tests/scenarios $(ARGS)
+
+test-install: $(INSTALLED)
+	bash scripts/test-install.sh
 
 test-matrix: $(INSTALLED)
 	$(BIN)/python -m tests.matrix $(VERSIONS)

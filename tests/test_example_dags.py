@@ -13,7 +13,8 @@ from tests.support.world import eventually
 
 pytestmark = pytest.mark.slow
 
-NO_SPARK_JOB = {"spark_sweeper"}
+PI = r"Pi is roughly 3\."
+PRINTS = {"spark_decorator": "The commonest word is 'to', 4 times.", "spark_sweeper": None}
 
 
 @pytest.mark.parametrize("dag_id", sorted(path.stem for path in EXAMPLES.glob("*.py")))
@@ -24,8 +25,8 @@ def test_example(stand_ins, tmp_path, dag_id):
     output = airflow.dags_test(dag_id)
 
     assert re.search(r"DagRun Finished.*state=success", output)
-    if dag_id not in NO_SPARK_JOB:
-        assert "Pi is roughly 3." in output
+    if printed := PRINTS.get(dag_id, PI):
+        assert re.search(printed, output)
         outcomes = [json.loads(found) for found in re.findall(r"Outcome: (\{.*\})", output)]
         assert {(each["state"], each["namespace"]) for each in outcomes} == {("succeeded", namespace)}
     eventually(lambda: [each for each in stand_ins.leftovers() if f" {namespace}/" in each], lambda left: not left)

@@ -10,7 +10,7 @@ from airflow_spark_lifecycle.model.outcome import Cause, Outcome
 _CLUE_LIMIT = 500
 _JVM_MAIN = 'Exception in thread "main" '
 _PYTHON_TRACEBACK = "Traceback (most recent call last):"
-_EXECUTOR_MEMORY = re.compile(r"exited with exit code (52|137)|\(executor \d+\).{0,20}OutOfMemoryError|OOMKilled")
+_EXECUTOR_MEMORY = re.compile(r"exited with exit code (52|137)|executor \d+\).{0,20}OutOfMemoryError|OOMKilled")
 _JVM_MEMORY = "java.lang.OutOfMemoryError"
 
 

@@ -175,6 +175,13 @@ class TestCrdThatPrunesTheTemplate:
         old_world.assert_nothing_left(drivers=1)
         assert any(map(kubeflow.says_completed, old_world.applications.versions))
 
+    def test_a_kind_that_the_cluster_lacks_is_named(self, old_world):
+        manifest = {"apiVersion": "spark.apache.org/v1", "kind": "SparkApplication", "spec": {"pyFiles": "job.py"}}
+        run = task_of(old_world, manifest).start()
+
+        assert "no CRD for SparkApplication in spark.apache.org/v1" in str(run.error())
+        assert run.outcome["cause"] == "no_crd"
+
     def test_a_misspelt_field_is_reported_by_its_path(self, old_world):
         manifest = kubeflow.manifest(old_world, Job())
         del manifest["spec"]["driver"]["template"]

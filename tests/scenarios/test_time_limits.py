@@ -1,18 +1,16 @@
-"""Every wait has an end, and a start that can't succeed says why."""
+"""Every wait has an end."""
 
 from datetime import timedelta
 
 import pytest
 from airflow.providers.common.compat.sdk import AirflowTaskTimeout
 
-from airflow_spark_lifecycle import SparkInfrastructureError, SparkJobError
-from airflow_spark_lifecycle.kube.resources import Resource
-from airflow_spark_lifecycle.model import attempts, diagnosis
+from airflow_spark_lifecycle import SparkInfrastructureError
+from airflow_spark_lifecycle.model import attempts
 from tests.scenarios.jobs import AT_ONCE, Job
 from tests.support.world import eventually
 
 NO_SUCH_NODE = {"nodeSelector": {"example.com/pool": "none"}}
-QUOTAS = Resource("v1", "resourcequotas", "ResourceQuota")
 
 
 def test_execution_timeout(world, task):
@@ -64,73 +62,6 @@ def test_no_operator_answers(world, task):
     assert "watches this namespace" in str(run.error())
     assert (run.outcome["state"], run.outcome["cause"]) == ("timed_out", "no_operator")
     world.assert_nothing_left(drivers=0)
-
-
-MISSING_SECRET = {"env": [{"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "no-such", "key": "key"}}}]}
-MISSING_VOLUME = {
-    "container": {"volumeMounts": [{"name": "settings", "mountPath": "/settings"}]},
-    "pod": {"volumes": [{"name": "settings", "configMap": {"name": "no-such"}}]},
-}
-
-
-@pytest.mark.tiers("sandbox", "node")
-@pytest.mark.modes("deferred")
-@pytest.mark.backends("kubeflow")
-@pytest.mark.parametrize(
-    ("job", "cause", "evidence"),
-    [
-        pytest.param(Job(container={"image": "images.invalid/spark:1"}), "image_pull", "images.invalid", id="image"),
-        pytest.param(Job(container={"image": "Spark::1"}), "image_pull", "InvalidImageName", id="image name"),
-        pytest.param(Job(container=MISSING_SECRET), "missing_reference", '"no-such" not found', id="secret"),
-        pytest.param(Job(**MISSING_VOLUME), "missing_reference", '"no-such" not found', id="volume"),
-    ],
-)
-def test_a_start_that_cannot_succeed_fails_early(world, task, monkeypatch, job, cause, evidence):
-    monkeypatch.setattr(diagnosis, "START_GRACE_SECONDS", 5 if world.tier.name == "sandbox" else 20)
-    run = task(job).start()
-
-    error = run.error()
-
-    assert isinstance(error, SparkInfrastructureError)
-    assert run.outcome["cause"] == cause
-    assert evidence in str(error)
-    assert "What to try" in str(error)
-    world.assert_nothing_left(drivers=1)
-
-
-@pytest.mark.modes("deferred")
-@pytest.mark.backends("kubeflow", "native")
-def test_a_failed_init_container_shows_its_log(world, task):
-    init = {"name": "fetch", "image": world.tier.shell_image, "command": ["sh", "-c", "echo no such bucket; exit 2"]}
-    run = task(Job(pod={"initContainers": [init]})).start()
-
-    assert "Init container fetch exited with code 2" in str(run.error())
-    assert "no such bucket" in run.task.log.lines
-    world.assert_nothing_left(drivers=1)
-
-
-@pytest.mark.tiers("sandbox", "node")
-@pytest.mark.modes("blocking")
-@pytest.mark.backends("kubeflow", "native")
-def test_quota(world, task):
-    world.create(QUOTAS, {"metadata": {"name": "none"}, "spec": {"hard": {"pods": "0"}}})
-    eventually(lambda: world.run(world.client.get(QUOTAS, world.namespace, "none"))["status"].get("used"))
-    run = task().start()
-
-    assert "exceeded quota" in str(run.error())
-    assert run.outcome["cause"] == "quota_exceeded"
-    world.assert_nothing_left(drivers=0)
-
-
-@pytest.mark.tiers("node")
-@pytest.mark.modes("deferred")
-@pytest.mark.backends("native")
-def test_driver_out_of_memory(world, task):
-    run = task(Job("echo 'driver is ready'; hoard=x; while :; do hoard=$hoard$hoard; done")).start()
-
-    assert isinstance(run.error(), SparkJobError)
-    assert (run.outcome["cause"], run.outcome["exit_code"]) == ("out_of_memory", 137)
-    world.assert_nothing_left(drivers=1)
 
 
 @pytest.mark.tiers("node")

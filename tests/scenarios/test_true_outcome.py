@@ -101,6 +101,16 @@ def test_sidecar_lives_on(world, task):
     world.assert_nothing_left(drivers=1)
 
 
+@pytest.mark.modes("deferred")
+def test_native_sidecar_that_dies_badly_when_the_driver_has_finished(world, task):
+    proxy = {"name": "istio-proxy", "image": world.tier.shell_image, "command": ["sh", "-c", LASTING_SIDECAR]}
+    run = task(Job(pod={"initContainers": [{**proxy, "restartPolicy": "Always"}]})).start()
+    world.exit(world.running_driver(), 0)
+
+    assert run.result()["state"] == "succeeded"
+    world.assert_nothing_left(drivers=1)
+
+
 def test_sidecar_fails(world, task):
     run = task(Job(sidecar="exit 1")).start()
     driver = world.running_driver()
