@@ -206,8 +206,23 @@ def _expiring(
         due = after(last.at, min(INTERRUPTION_KEPT_SECONDS, policy.retention_seconds))
         yield Step(Action.REMOVE, "its driver was stopped and is being deleted", due)
     task_will_read_it = task_state not in (None, kills.CLEARED) and not kills.task_has_ended(task_state)
-    if (application.deleting or _is_over(situation, application)) and not task_will_read_it:
+    if task_will_read_it:
+        return
+    if application.deleting or _is_over(situation, application):
         yield Step(Action.REMOVE, "it is past the retention period", _expiry(case, situation, policy))
+    elif (given_up := _start_given_up_at(case, situation, application)) is not None:
+        yield Step(Action.REMOVE, "its driver never started", after(given_up, policy.retention_seconds))
+
+
+def _start_given_up_at(case: Case, situation: Situation, application: Application) -> Time | None:
+    """When, at the latest, a task stops waiting for a driver to start. No operator ends every such application."""
+    terms, progress = case.terms, application.progress
+    if terms.startup_seconds is None or terms.queue_seconds is None or task_to_ask_about(case) is None:
+        return None
+    if any(driver.started for driver in situation.live):
+        return None
+    since = max([application.changed_at, *(driver.created_at for driver in situation.live)])
+    return after(since, terms.queue_seconds + terms.startup_seconds + progress.backoff_seconds)
 
 
 def _is_over(situation: Situation, application: Application) -> bool:

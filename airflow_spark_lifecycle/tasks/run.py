@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 from airflow.providers.common.compat.sdk import AirflowTaskTimeout
 
 from airflow_spark_lifecycle import compat
-from airflow_spark_lifecycle.errors import Superseded
+from airflow_spark_lifecycle.errors import ManifestError, SubmissionError, Superseded
 from airflow_spark_lifecycle.hooks.blocking import BlockingCall, BlockingCluster, Interrupted
 from airflow_spark_lifecycle.hooks.connection import ClusterAddress
 from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.cluster import Cluster
-from airflow_spark_lifecycle.kube.errors import Unavailable
+from airflow_spark_lifecycle.kube.errors import KubeError, Unavailable
 from airflow_spark_lifecycle.lifecycle import ending
 from airflow_spark_lifecycle.lifecycle.job import Job
 from airflow_spark_lifecycle.lifecycle.journal import Journal
@@ -161,7 +161,11 @@ class TaskRun:
             return True
         if self._is_killed:
             return should_let_go(self._read_state(), on_kill, is_last_chance=is_last_chance)
-        return is_last_chance or not isinstance(error, Unavailable)
+        # Any other error, such as Airflow's API being down, says nothing against the job.
+        is_refusal = isinstance(error, SubmissionError | ManifestError | KubeError) and not isinstance(
+            error, Unavailable
+        )
+        return is_last_chance or is_refusal or isinstance(error, AirflowTaskTimeout)
 
     def _read_state(self) -> str | None:
         ti = self._ti
