@@ -9,7 +9,7 @@ from typing import NamedTuple
 from airflow_spark_lifecycle.backends.protocol import Backend
 from airflow_spark_lifecycle.backends.registry import NATIVE
 from airflow_spark_lifecycle.kube.client import Client
-from airflow_spark_lifecycle.kube.errors import Forbidden
+from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.permissions import Permission
 from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, SECRETS, SERVICES, Object, Resource, dig
 from airflow_spark_lifecycle.lifecycle import needs
@@ -48,14 +48,12 @@ def needs_of(part: str, backends: Sequence[Backend]) -> frozenset[Permission]:
     )
 
 
-async def usual_account(client: Client, part: str) -> Account | None:
+async def usual_account(cluster: Cluster, part: str) -> Account | None:
     """None if it doesn't exist, or we may not know."""
-    try:
-        for account in USUAL_ACCOUNTS[part]:
-            if await client.get(_SERVICE_ACCOUNTS, *account):
-                return account
-    except Forbidden:
-        pass
+    for account in USUAL_ACCOUNTS[part]:
+        may_know = not await cluster.permissions.missing(account.namespace, Permission.on(_SERVICE_ACCOUNTS, "get"))
+        if may_know and await cluster.client.get(_SERVICE_ACCOUNTS, *account):
+            return account
     return None
 
 

@@ -102,7 +102,7 @@ class _Checks:
 
     async def _part(self, part: str) -> list[Finding]:
         named = [Account(*each) for each in getattr(self._args, part) or ()]
-        usual = None if named else await accounts.usual_account(self._client, part)
+        usual = None if named else await accounts.usual_account(self._cluster, part)
         findings = [await self._account(part, account) for account in named or filter(None, [usual])]
         # An Airflow outside the cluster, or with a connection of its own, runs on these very credentials.
         if part == "worker" and (self._args.conn_id or not findings):

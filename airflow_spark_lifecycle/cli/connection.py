@@ -36,9 +36,9 @@ class Connection:
     """None for all of them."""
     deployment_id: str
 
-    def run(self, work: Callable[[Cluster], Awaitable[_T]], patience_seconds: float = _PATIENCE_SECONDS) -> _T:
+    def run(self, work: Callable[[Cluster], Awaitable[_T]], patience_seconds: float | None = None) -> _T:
         async def connected() -> _T:
-            api = Client(HttpTransport(self.load), patience_seconds)
+            api = Client(HttpTransport(self.load), patience_seconds or _PATIENCE_SECONDS)
             try:
                 return await work(Cluster(api))
             finally:

@@ -84,7 +84,7 @@ def _record(case: Case) -> str | None:
     record = case.application.record
     endings = [attempt.ending for attempt in record.attempts]
     ending = next((each for each in endings if each.succeeded), record.stop or (endings[-1] if endings else None))
-    return ending and ending.state.value
+    return ending.state.value if ending else None
 
 
 def _holds(case: Case) -> list[str]:

@@ -34,7 +34,12 @@ def run(args: argparse.Namespace) -> int:
         output.complain("warning", f"these stand for themselves, as no --var sets them: {', '.join(sorted(unset))}")
     manifest = loaded.body
     backend, metadata = operator_for(manifest["apiVersion"]), manifest["metadata"]
-    if backend.progress(manifest).never_ends and not args.no_wait:
+    try:
+        never_ends = backend.progress(manifest).never_ends
+    except (AttributeError, TypeError):
+        # A backend reads objects that an API server has validated, and there is none here.
+        raise ManifestError(f"Manifest {path}: its restart policy is not a mapping of the operator's fields.") from None
+    if never_ends and not args.no_wait:
         raise ManifestError(
             f"Manifest {path}: it always restarts, so a task that waits would never end. "
             "Change its restart policy, or give --no-wait."

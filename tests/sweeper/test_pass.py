@@ -1,5 +1,6 @@
 """One pass with no access to Airflow."""
 
+import json
 from datetime import timedelta
 
 import pytest
@@ -8,7 +9,7 @@ from airflow_spark_lifecycle.kube.resources import PODS, finalizers_of, is_delet
 from airflow_spark_lifecycle.lifecycle import submit
 from airflow_spark_lifecycle.model import marks
 from tests.scenarios.jobs import LASTING_SIDECAR, Job
-from tests.support.proxy import FaultProxy, after, answer, before
+from tests.support.proxy import FaultProxy, after, answer, before, forward
 from tests.support.world import eventually
 from tests.sweeper.site import BACKENDS, DAY, actions, record_of, recorded
 
@@ -27,7 +28,7 @@ def test_a_deleted_driver_is_recorded_and_released_and_the_record_stays_for_the_
     assert marks.DRIVER_FINALIZER in finalizers_of(site.reread(driver))
     assert actions(site.sweep()) == ["release"]
 
-    site.driver(holds=lambda pod: marks.DRIVER_FINALIZER not in finalizers_of(pod))
+    assert marks.DRIVER_FINALIZER not in finalizers_of(site.reread(driver))
     application = site.reread(site.application())
     assert recorded(application) == [("succeeded", "completed")]
     later(DAY - 300)
@@ -80,9 +81,12 @@ def test_a_job_past_its_deadline_is_stopped(site, backend, later):
     assert actions(site.sweep())[0] == "stop"
 
     site.until_gone(executor)
-    assert "terminated" in str(site.ended_driver()["status"])
-    if backend != "stackable":
-        assert record_of(site.application(is_deleting))["stop"]["cause"] == "execution_timeout"
+    site.driver(holds=is_deleting)
+    if backend != "stackable":  # Its application is not held.
+        assert (
+            record_of(eventually(lambda: site.application_of(driver), is_deleting))["stop"]["cause"]
+            == "execution_timeout"
+        )
     later(2 * DAY)
     site.sweep()
     site.assert_nothing_left(drivers=1)
@@ -249,3 +253,48 @@ def test_annotations_that_make_no_sense_stop_nothing(site):
 
     assert actions(site.sweep(retention_seconds=0)) == []
     assert site.is_untouched(driver)
+
+
+def test_an_object_that_cannot_be_read_is_skipped(site):
+    driver = site.finished()
+    site.application(site.jobs.says_completed)
+    site.delete(driver)
+    bad = {"metadata": {**site.application()["metadata"], "name": "bad", "uid": "bad"}, "status": "nonsense"}
+    listing = answer(200, text=json.dumps({"metadata": {}, "items": [bad]}))
+
+    with FaultProxy(site.sweeper_kubeconfig) as proxy:
+        proxy.rule(only_under("/apis/sparkoperator.k8s.io/", listing), resource="sparkapplications", times=3)
+        report = site.sweep(kubeconfig=proxy.kubeconfig)
+
+    assert [f"{site.namespace}/bad" in warning for warning in report.warnings] == [True]
+    assert actions(report) == ["release"]
+
+
+@pytest.mark.parametrize("backend", ["apache"])
+def test_an_older_version_of_a_kind_is_used_where_it_alone_is_served(site, later):
+    site.running(execution_timeout=HOUR)
+    later(2 * 3600)
+
+    with FaultProxy(site.sweeper_kubeconfig) as proxy:
+        proxy.rule(only_under("/apis/spark.apache.org/v1/", answer(404, text="404 page not found")), times=None)
+        report = site.sweep(kubeconfig=proxy.kubeconfig, dry_run=True)
+
+    assert [(deed.action, deed.target.api_version) for deed in report.deeds] == [("stop", "spark.apache.org/v1beta1")]
+
+
+def test_a_deleted_driver_whose_node_is_silent_is_held_for_a_while_and_then_recorded_as_lost(site, later):
+    site.submit(Job(pod={"nodeName": "silent"}))
+    driver = site.driver()
+    site.delete(driver)
+
+    assert actions(site.sweep(dry_run=True)) == []
+    later(120)
+    assert actions(site.sweep()) == ["release"]
+
+    assert recorded(site.reread(site.application())) == [("lost", "node_lost")]
+    assert finalizers_of(site.reread(driver)) == []
+    site.delete(driver, grace_seconds=0)
+
+
+def only_under(prefix, fault):
+    return lambda exchange: (fault if exchange.request.path.startswith(prefix) else forward)(exchange)
