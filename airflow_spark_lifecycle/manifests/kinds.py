@@ -52,6 +52,10 @@ def check_application(body: dict[str, Any]) -> None:
         raise error_at(("apiVersion",), f"must be one of {', '.join(API_VERSIONS)}, but is {found}")
     if not mapping_at(body, ("spec",)):
         raise error_at(("spec",), "is missing or empty")
+    # The backends read these before any API server has validated them.
+    mapping_at(body["spec"], ("spec", "restartPolicy"))
+    tolerations = mapping_at(body["spec"], ("spec", "applicationTolerations"))
+    mapping_at(tolerations, ("spec", "applicationTolerations", "restartConfig"))
     metadata = mapping_at(body, ("metadata",))
     for field in ("labels", "annotations"):
         mapping_at(metadata, ("metadata", field))
