@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from airflow.providers.cncf.kubernetes.hooks.kubernetes import KubernetesHook
-from kubernetes.client import Configuration
-from kubernetes.config import load_incluster_config
+if TYPE_CHECKING:
+    from airflow.providers.cncf.kubernetes.hooks.kubernetes import KubernetesHook
 
 DEFAULT_CONN_ID = "kubernetes_default"
 
@@ -23,6 +22,9 @@ class ClusterAddress:
         return self._hook().get_namespace() or "default"
 
     def _hook(self, configuration: Any = None) -> KubernetesHook:
+        # The Kubernetes clients take a second or more to import, and a triggerer imports this module on its loop.
+        from airflow.providers.cncf.kubernetes.hooks.kubernetes import KubernetesHook
+
         return KubernetesHook(
             conn_id=self.kubernetes_conn_id,
             client_configuration=configuration,
@@ -33,6 +35,9 @@ class ClusterAddress:
 
     def load_configuration(self) -> Any:
         """Into a configuration of its own: the client's global default would let two connections mix."""
+        from kubernetes.client import Configuration
+        from kubernetes.config import load_incluster_config
+
         configuration = Configuration()
         hook = self._hook(configuration)
         hook.get_conn()

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from asgiref.sync import sync_to_async
-from kubernetes.client.rest import should_bypass_proxies
 
 from airflow_spark_lifecycle.kube.errors import Unauthorized, Unavailable
 from airflow_spark_lifecycle.kube.queues import SharedAttempt
@@ -82,6 +81,8 @@ class Credentials:
         return loading.result()
 
     def _resolve(self) -> Access:
+        from kubernetes.client.rest import should_bypass_proxies  # Slow to import, so here, off the loop.
+
         configuration, self._configuration = self._configuration, None
         with loading_credentials():
             configuration = configuration or self._load()

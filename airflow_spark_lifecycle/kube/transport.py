@@ -7,14 +7,15 @@ import json
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
-
-import aiohttp
+from typing import TYPE_CHECKING, Any, Protocol
 
 from airflow_spark_lifecycle import __version__
 from airflow_spark_lifecycle.kube.credentials import Access, ConfigurationLoader, Credentials
 from airflow_spark_lifecycle.kube.errors import KubeError, Unauthorized, Unavailable, error_for
 from airflow_spark_lifecycle.kube.queues import Lane
+
+if TYPE_CHECKING:
+    import aiohttp
 
 USER_AGENT = "airflow-spark-lifecycle"
 """Also the field manager that the API server notes for our writes."""
@@ -142,8 +143,16 @@ async def _error_from(response: aiohttp.ClientResponse) -> KubeError:
     return error_for(response.status, body, int(retry_after) if retry_after.isdecimal() else 0)
 
 
+def _import_aiohttp() -> None:
+    """It reads the system's certificates as it loads, which would stall a triggerer's loop."""
+    global aiohttp
+    import aiohttp
+
+
 @asynccontextmanager
 async def _as_kube_errors() -> AsyncIterator[None]:
+    if "aiohttp" not in globals():
+        await asyncio.to_thread(_import_aiohttp)
     # Never chained: aiohttp's errors carry the request's headers.
     try:
         yield
