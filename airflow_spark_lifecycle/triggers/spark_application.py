@@ -28,8 +28,10 @@ from airflow_spark_lifecycle.triggers.events import WaitResult
 
 # Stored with every deferred task, so it must not follow a subclass or a move.
 _CLASS_PATH = "airflow_spark_lifecycle.triggers.spark_application.SparkApplicationTrigger"
-# A triggerer that is shutting down never answers.
-_TASK_STATE_SECONDS = 8
+# A triggerer starts an API server of its own for the first such request, which can take half a minute.
+_TASK_STATE_SECONDS = 120
+# One that is shutting down never answers, and must not be kept waiting.
+_CALLBACK_SECONDS = 5
 
 _kills_in_progress: set[asyncio.Task[None]] = set()
 
@@ -103,7 +105,7 @@ class SparkApplicationTrigger(BaseTrigger):
         task = asyncio.create_task(self._stop_if_asked(self.task_instance))
         _kills_in_progress.add(task)
         task.add_done_callback(_kills_in_progress.discard)
-        await asyncio.shield(task)
+        await asyncio.wait([task], timeout=_CALLBACK_SECONDS)
 
     async def cleanup(self) -> None:
         if not compat.TRIGGERS_HAVE_ON_KILL:

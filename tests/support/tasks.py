@@ -14,6 +14,7 @@ from importlib import import_module
 from airflow.providers.common.compat.sdk import TaskDeferred
 
 from airflow_spark_lifecycle import compat
+from airflow_spark_lifecycle.triggers import spark_application
 from tests.support.world import PATIENCE_SECONDS, eventually
 
 TASKS = {}
@@ -213,6 +214,12 @@ class Try:
             raise TriggerCancelled from None
         finally:
             await trigger.cleanup()
+            # A triggerer's loop lives on, and with it the work that a kill has detached.
+            await asyncio.gather(*_kills_in_progress_on(loop))
+
+
+def _kills_in_progress_on(loop):
+    return [task for task in list(spark_application._kills_in_progress) if task.get_loop() is loop]
 
 
 class TriggerCancelled(Exception):
