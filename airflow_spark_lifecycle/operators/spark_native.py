@@ -15,6 +15,7 @@ from airflow_spark_lifecycle.backends.native.job import CommaList, Scalar, Spark
 from airflow_spark_lifecycle.backends.native.local_files import ship_local_files
 from airflow_spark_lifecycle.model.redaction import secrets_in
 from airflow_spark_lifecycle.operators.base import Prepared, SubmittingOperator
+from airflow_spark_lifecycle.tasks import lineage
 
 _NO_YARN = "the job runs on Kubernetes, not on YARN"
 _WATCHED = "the driver is always watched through the Kubernetes API"
@@ -96,6 +97,8 @@ class SparkNativeOperator(SubmittingOperator):
         secret_env: Mapping[str, Scalar] | None = None,
         driver_pod_template: Mapping[str, Any] | None = None,
         executor_pod_template: Mapping[str, Any] | None = None,
+        openlineage_inject_parent_job_info: bool | None = None,
+        openlineage_inject_transport_info: bool | None = None,
         **kwargs: Any,
     ) -> None:
         _refuse({name: kwargs.pop(name) for name in _REFUSED if name in kwargs})
@@ -127,6 +130,8 @@ class SparkNativeOperator(SubmittingOperator):
         self.secret_env = secret_env
         self.driver_pod_template = driver_pod_template
         self.executor_pod_template = executor_pod_template
+        self.openlineage_inject_parent_job_info = openlineage_inject_parent_job_info
+        self.openlineage_inject_transport_info = openlineage_inject_transport_info
 
     def render_template(self, content: Any, context: Any, jinja_env: Any = None, seen_oids: Any = None) -> Any:
         """Text with no template in it stays as it is. Jinja would change its line endings, and drop the last."""
@@ -151,6 +156,9 @@ class SparkNativeOperator(SubmittingOperator):
         job = self._spark_job()
         # By now the job's conf holds the properties file too.
         conf = dict(job.conf or {})
+        parent, transport = self.openlineage_inject_parent_job_info, self.openlineage_inject_transport_info
+        conf |= lineage.spark_properties(conf, context, parent=parent, transport=transport)
+        job = dataclasses.replace(job, conf=conf)
         namespace = conf.get("spark.kubernetes.namespace")
         secrets = (*self._secrets(), *secrets_in([conf, job.driver_pod_template, job.executor_pod_template]))
         return Prepared(NativeBlueprint(job), namespace=str(namespace) if namespace else None, secrets=secrets)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from airflow import DAG
+from airflow.providers.common.compat.openlineage.utils import spark as openlineage
 from airflow.providers.common.compat.sdk import redact
 
 from airflow_spark_lifecycle.errors import ManifestError
@@ -89,3 +90,16 @@ def test_secrets_are_masked_as_soon_as_they_are_rendered():
     assert "secret_env" not in operator.template_fields
     assert set(operator._prepare({}).secrets) == set(secrets)
     assert driver_env(planned(operator))["PLAIN_NAME"] == "zebra-declared"
+
+
+def test_a_lineage_key_travels_in_the_secret(monkeypatch):
+    transport = {"spark.openlineage.transport.auth.apiKey": "lineage-key"}
+    monkeypatch.setattr(
+        openlineage, "inject_transport_information_into_spark_properties", lambda own, _: own | transport
+    )
+
+    result = planned(SparkNativeOperator(**JOB, openlineage_inject_transport_info=True))
+
+    assert driver_conf(result).items() >= transport.items()
+    assert "lineage-key" not in str([result.pod, *result.dependents])
+    assert "lineage-key" not in driver_conf(planned(SparkNativeOperator(**JOB))).values()

@@ -46,6 +46,10 @@ def assert_no_mount_failed(world):
     assert "FailedMount" not in reasons
 
 
+def refuse(proxy, reason, **match):
+    return proxy.rule(answer(403, reason), times=None, **match)
+
+
 def kill_once_created(proxy, resource, job, state):
     """The create has landed, and the worker hasn't heard of it yet."""
 
@@ -111,7 +115,7 @@ def test_only_our_gate_is_removed(world, proxy, task):
 @blocking
 @pytest.mark.parametrize("resource", CREATES)
 def test_a_refused_create_leaves_nothing_and_is_the_error(world, proxy, task, resource):
-    proxy.rule(answer(403, "admission webhook denied the request: not on a Friday"), verb="create", resource=resource)
+    refuse(proxy, "not on a Friday", verb="create", resource=resource)
 
     error = task(retries=1).start().error()
 
@@ -123,8 +127,8 @@ def test_a_refused_create_leaves_nothing_and_is_the_error(world, proxy, task, re
 
 @blocking
 def test_a_failed_clean_up_does_not_hide_the_refusal(world, proxy, task):
-    proxy.rule(answer(403, "not on a Friday"), verb="create", resource="secrets")
-    proxy.rule(answer(403, "nor on a Saturday"), verb="delete", times=None)
+    refuse(proxy, "not on a Friday", verb="create", resource="secrets")
+    refuse(proxy, "nor on a Saturday", verb="delete")
     job = task()
 
     assert "not on a Friday" in str(job.start().error())
@@ -181,9 +185,10 @@ def test_another_application_of_the_same_name_is_never_touched(world, proxy, tas
     other = task(task_id="other", kubernetes_conn_id=world.connection("admin", world.tier.kubeconfig)).start()
     theirs = world.running_driver()
     before = dependents(world)
-    proxy.rule(answer(403), verb="create", resource="services")
+    refusal = refuse(proxy, "not on a Friday", verb="create", resource="services")
 
-    assert "injected fault" in str(task(Job(AT_ONCE), task_id="refused").start().error())
+    assert "not on a Friday" in str(task(Job(AT_ONCE), task_id="refused").start().error())
+    refusal.lift()
     assert task(Job(AT_ONCE)).start().result()["state"] == "succeeded"
     clash = task(task_id="clash", name=theirs["metadata"]["name"], random_name_suffix=False).start().error()
 

@@ -14,8 +14,10 @@ Json = dict[str, Any]
 MAX_BYTES = 1024 * 1024
 """What Kubernetes allows the values of one ConfigMap or Secret to add up to."""
 
-# Spark's default spark.redaction.regex, and a password in a URL.
-_LOOKS_SECRET = re.compile(r"secret|password|token|access[._]?key|://[^/@:\s]*:[^/@\s]*@", re.IGNORECASE)
+# Spark's default spark.redaction.regex, other keys, HTTP headers, and a password in a URL.
+_LOOKS_SECRET = re.compile(
+    r"secret|passw(or)?d|token|(access|account|api|private)[._-]?key|\.headers\.|://[^/@:\s]*:[^/@\s]*@", re.IGNORECASE
+)
 
 
 @dataclass
