@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import secrets
 import shutil
 import signal
@@ -11,6 +12,7 @@ import socket
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -24,6 +26,10 @@ PATIENCE_SECONDS = 240
 
 _ROOT = Path(__file__).parents[2]
 _SWEEPER_DAG = "spark_sweeper"
+_DEFERRAL_SEEN = re.compile(
+    r"TaskInstance Finished: dag_id=(\S+), task_id=(\S+), .*? map_index=(-?\d+), .*? state=deferred, "
+    r".*? try_number=(\d+)"
+)
 
 # Airflow's own intervals, shortened. No setting of the provider's is changed.
 SETTINGS = {
@@ -62,19 +68,19 @@ class Airflow:
         self.processes = {}
         self._dag_ids = {_SWEEPER_DAG}
         self.password = secrets.token_urlsafe()
-        self._fernet_key = Fernet.generate_key().decode()
         self._triggerer_numbers = itertools.count(1)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        self.url = f"http://127.0.0.1:{port}"
+        with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+            self._ports = {"core": first.getsockname()[1], "execution": second.getsockname()[1]}
+        self.url, self._execution_url = (f"http://127.0.0.1:{port}" for port in self._ports.values())
+        self._one_request, self._reading_scheduler = threading.Lock(), threading.Lock()
+        self._scheduler_read, self._deferrals = 0, set()
         self._http = httpx.Client(base_url=self.url, timeout=PATIENCE_SECONDS, trust_env=False)
         own = {
-            "api.port": port,
             "api.base_url": self.url,
             "api.secret_key": secrets.token_hex(32),
             "api_auth.jwt_secret": secrets.token_hex(64),
-            "core.execution_api_server_url": f"{self.url}/execution/",
-            "core.fernet_key": self._fernet_key,
+            "core.execution_api_server_url": f"{self._execution_url}/execution/",
+            "core.fernet_key": Fernet.generate_key().decode(),
             "core.simple_auth_manager_passwords_file": home / "passwords.json",
             # SQLite has one writer at a time, and by default the others give up after five seconds.
             "database.sql_alchemy_conn": f"sqlite:///{home}/airflow.db?timeout={PATIENCE_SECONDS}",
@@ -108,11 +114,15 @@ class Airflow:
         self.kill("migration")
 
     def start(self):
-        self._start("api-server", ["api-server"])
+        # The REST API writes its audit log on its event loop. On SQLite, that deadlocks with any other request that
+        # the same server has under way. So tasks get a server of their own, and we make one request at a time.
+        for app, port in self._ports.items():
+            self._start(f"api-{app}", ["api-server", f"--apps={app}", f"--port={port}"])
         self._start("dag-processor", ["dag-processor"])
         self._start("scheduler", ["scheduler", "--skip-serve-logs"], self._environment_of("worker"))
         self.start_triggerer()
         self.until(self._log_in)
+        self.until(self._serves_tasks)
         self.until(self._parsed_dags, lambda parsed: parsed >= self._dag_ids)
 
     def start_triggerer(self):
@@ -164,7 +174,8 @@ class Airflow:
 
     def request(self, method, path, body=None):
         """To the REST API, as the UI does."""
-        response = self._http.request(method, f"/api/v2{path}", json=body)
+        with self._one_request:
+            response = self._http.request(method, f"/api/v2{path}", json=body)
         assert response.is_success, f"{method} {path}: {response.status_code} {response.text}"
         return response.json()
 
@@ -184,9 +195,8 @@ class Airflow:
         return self.query("SELECT value FROM xcom WHERE dag_id=?", _SWEEPER_DAG)
 
     def trigger_arguments(self, trigger_id):
-        """Decrypted: without a Fernet key, this is what the row would hold."""
-        rows = self.query('SELECT kwargs FROM "trigger" WHERE id=?', trigger_id)
-        return [Fernet(self._fernet_key).decrypt(row["kwargs"]).decode() for row in rows]
+        """Airflow 3.3 stores them as they are, even with a Fernet key."""
+        return [row["kwargs"] for row in self.query('SELECT kwargs FROM "trigger" WHERE id=?', trigger_id)]
 
     def query(self, sql, *parameters):
         """Only reads. Polling the REST API instead would cost more than the tasks do."""
@@ -194,6 +204,20 @@ class Airflow:
         with contextlib.closing(sqlite3.connect(address, uri=True, timeout=PATIENCE_SECONDS)) as database:
             database.row_factory = sqlite3.Row
             return [dict(row) for row in database.execute(sql, parameters)]
+
+    def deferrals_seen(self):
+        """Each (DAG, task, map index, try) whose worker the scheduler knows to have left.
+
+        Airflow 3.3 can fail a task that its trigger sends back before then: it takes the old worker's exit for the
+        new one's. That is no part of any scenario, so they let it pass first.
+        """
+        with self._reading_scheduler, (self.home / "console" / "scheduler.log").open("rb") as log:
+            log.seek(self._scheduler_read)
+            lines = log.read().rpartition(b"\n")[0]
+            self._scheduler_read += len(lines)
+            found = _DEFERRAL_SEEN.findall(lines.decode(errors="replace"))
+            self._deferrals |= {(dag, task, int(index), int(number)) for dag, task, index, number in found}
+            return set(self._deferrals)
 
     def until(self, read, holds=bool, *, seconds=PATIENCE_SECONDS):
         deadline = time.monotonic() + seconds
@@ -234,6 +258,12 @@ class Airflow:
             return False
         self._http.headers["Authorization"] = f"Bearer {response.raise_for_status().json()['access_token']}"
         return True
+
+    def _serves_tasks(self):
+        self._check_alive()
+        with contextlib.suppress(httpx.ConnectError):
+            return self._http.get(f"{self._execution_url}/execution/health").is_success
+        return False
 
     def _parsed_dags(self):
         self._check_alive()

@@ -23,31 +23,27 @@ def _own_time():
 
 
 def install():
-    run_step = asyncio.Handle._run
+    run_step, path = asyncio.Handle._run, Path(os.environ["AIRFLOW_HOME"], FILE_NAME)
 
     def timed(handle):
-        if threading.current_thread() is not threading.main_thread():
-            return run_step(handle)
-        step, was_imported, began = (
-            getattr(handle._callback, "__self__", None),
-            _TRIGGER_MODULE in sys.modules,
-            _own_time(),
-        )
-        code = getattr(step.get_coro(), "cr_code", None) if isinstance(step, asyncio.Task) else None
+        task, had_trigger = getattr(handle._callback, "__self__", None), _TRIGGER_MODULE in sys.modules
+        began = _own_time()
         run_step(handle)
-        if (seconds := _own_time() - began) > THRESHOLD_SECONDS:
-            imports_us = not was_imported and _TRIGGER_MODULE in sys.modules
-            # Every trigger here is ours, and so is every connection. So all is ours but Airflow's housekeeping.
-            is_airflows = (
-                code and code.co_filename.endswith("triggerer_job_runner.py") and code.co_name != "run_trigger"
-            )
-            what = "importing the trigger" if imports_us else code.co_qualname if code else repr(handle)
-            entry = {"seconds": round(seconds, 2), "step": what, "ours": imports_us or not is_airflows}
-            with Path(os.environ["AIRFLOW_HOME"], FILE_NAME).open("a") as file:
-                print(json.dumps(entry), file=file)
+        seconds = _own_time() - began
+        if seconds > THRESHOLD_SECONDS and threading.current_thread() is threading.main_thread():
+            step = task.get_coro().__qualname__ if isinstance(task, asyncio.Task) else "a callback"
+            if not had_trigger and _TRIGGER_MODULE in sys.modules:
+                step = "importing the trigger"
+            with path.open("a") as file:
+                print(json.dumps({"seconds": round(seconds, 2), "step": step, "ours": _is_ours(step)}), file=file)
 
     asyncio.Handle._run = timed
-    Path(os.environ["AIRFLOW_HOME"], FILE_NAME).touch()
+    path.touch()
+
+
+def _is_ours(step):
+    """Every trigger here is ours, so anything is that isn't plainly Airflow's housekeeping."""
+    return step == "TriggerRunner.run_trigger" or not step.startswith(("TriggerRunner.", "TriggerCommsDecoder."))
 
 
 def slow_steps(home):

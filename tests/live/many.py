@@ -54,6 +54,7 @@ def play(airflow, world, gates, count):
     seen = airflow.until(states, lambda seen: seen["deferred"] == count or set(seen) & set(ENDED), seconds=seconds)
     assert seen == {"deferred": count}, seen
     airflow.until(followed, lambda logs: logs == count, seconds=seconds)
+    airflow.until(lambda: len(airflow.deferrals_seen()) == count)
     assert sum("running" in driver_state(pod) for pod in world.drivers()) == count
     print(f"{time.monotonic() - began:4.0f} s: {count} tasks are deferred, each following its driver", flush=True)
     for gate in gates.iterdir():

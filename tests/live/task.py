@@ -90,6 +90,8 @@ class LiveTask:
 
         row = self.airflow.until(lambda: self.row(map_index), has_arrived_or_never_will)
         assert (row["state"], row["try_number"]) == (state, try_number)
+        if state == "deferred":
+            self.airflow.until(lambda: (*self._key, map_index, try_number) in self.airflow.deferrals_seen())
         return row
 
     def waits(self, *, driver=1, try_number=1):
