@@ -8,7 +8,8 @@ from benchmarks.contenders.pipe import contender
 from tests.support.sandbox import new_namespace, sandbox
 from tests.support.stage import manifest
 
-_DRIVER_SECONDS = 5
+# Longer than the peer sleeps between two looks, or it might never defer.
+_DRIVER_SECONDS = 15
 
 
 async def measure(sizes):

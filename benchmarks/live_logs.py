@@ -19,17 +19,19 @@ _STALLED_SECONDS = 60
 
 async def measure(sizes):
     big_lines = sizes.big_log_megabytes * 10**6 // _BIG_LINE_BYTES
-    expected = big_lines + sizes.logs * _BURSTS * _BURST_LINES
-    bursts = (_numbered(each * _BURST_LINES + 1, _BURST_LINES, _SMALL_LINE_BYTES) for each in range(_BURSTS))
+    expected = big_lines + sizes.logs * _BURSTS * _BURST_LINES + sizes.logs + 1
+    bursts = (_numbered(each * _BURST_LINES + 2, _BURST_LINES, _SMALL_LINE_BYTES) for each in range(_BURSTS))
     with sandbox(controllers=()) as running, _gate() as begin, _gate() as end:
         async with stage_in(running) as stage, contender("triggerer", running) as triggerer:
             say(f"Starting {sizes.logs + 1} drivers.")
-            jobs = await stage.start_many(sizes.logs, script=f"{begin}; {'; sleep 3; '.join(bursts)}; {end}")
-            jobs.append(await stage.start("big", f"{begin}; {_numbered(1, big_lines, _BIG_LINE_BYTES)}; {end}"))
+            jobs = await stage.start_many(sizes.logs, script=f"echo 1; {begin}; {'; sleep 3; '.join(bursts)}; {end}")
+            jobs.append(await stage.start("big", f"echo 1; {begin}; {_numbered(2, big_lines, _BIG_LINE_BYTES)}; {end}"))
             await _until_running(stage)
             await triggerer.call("start_watchdog")
             triggers = [each.trigger_arguments() for each in jobs]
             await triggerer.call("start", who="ours", triggers=triggers, get_logs=True)
+            # Every stream is open by then. What is written before that is a replay, which is bounded on purpose.
+            await _until_relayed(triggerer, len(jobs))
             say(f"Relaying {expected:,} lines.")
             begin.open()
             readings = await _until_relayed(triggerer, expected)

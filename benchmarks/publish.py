@@ -21,10 +21,11 @@ _PANELS = {
 
 
 def publish(results):
-    text = f"{table.markdown(results)}\n\n{results['setting']}\n"
+    plot = _PAGE.with_suffix(".svg")
+    text = f"![The cost of waiting]({plot.name})\n\n{table.markdown(results)}\n\n{results['setting']}\n"
     _PAGE.write_text(_FIGURES.sub(lambda _: text, _PAGE.read_text()))
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "fixed", "font.size": 9}):
-        _plot(results["waiting"]["trials"]).savefig(_PAGE.with_suffix(".svg"), metadata={"Date": None})
+        _plot(results["waiting"]["trials"]).savefig(plot, metadata={"Date": None})
 
 
 def _plot(trials):

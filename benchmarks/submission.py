@@ -27,7 +27,8 @@ async def measure(sizes):
             for number in range(sizes.submissions + 1):
                 peer.append(await asyncio.to_thread(_spark_submit, sandbox, stage.namespace))
                 async with contender("submitter", sandbox) as submitter:
-                    ours.append(await submitter.call("submit", namespace=stage.namespace, name=f"job-{number}", **_JOB))
+                    place = {"kubeconfig": str(sandbox.kubeconfig), "namespace": stage.namespace}
+                    ours.append(await submitter.call("submit", **place, name=f"job-{number}", **_JOB))
             pods, services = [await stage.client.list(kind, stage.namespace) for kind in (PODS, SERVICES)]
     ready = [pod for pod in pods if not pod["spec"].get("schedulingGates")]
     require(len(ready) == len(services) == len(ours + peer), "Some submissions did not make a driver and its Service.")

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import gc
 import time
 from collections import Counter
 from urllib.parse import urlsplit
@@ -45,8 +46,16 @@ class Watchdog:
     """The longest that a short sleep on this event loop has been overdue."""
 
     def __init__(self):
-        self.longest_seconds = self.longest_cpu_seconds = 0
+        self.longest_seconds = self.longest_cpu_seconds = self.longest_collection_seconds = 0
+        gc.callbacks.append(self._time_collection)
         self._task = asyncio.create_task(self._tick())
+
+    def _time_collection(self, phase, info):
+        if phase == "start":
+            self._collecting_since = time.monotonic()
+        else:
+            seconds = time.monotonic() - self._collecting_since
+            self.longest_collection_seconds = max(self.longest_collection_seconds, seconds)
 
     async def _tick(self):
         while True:
@@ -58,4 +67,9 @@ class Watchdog:
     async def stop(self):
         await asyncio.sleep(2 * _TICK_SECONDS)
         self._task.cancel()
-        return {"blocked_seconds": self.longest_seconds, "blocked_cpu_seconds": self.longest_cpu_seconds}
+        gc.callbacks.remove(self._time_collection)
+        return {
+            "blocked_seconds": self.longest_seconds,
+            "blocked_cpu_seconds": self.longest_cpu_seconds,
+            "garbage_collection_seconds": self.longest_collection_seconds,
+        }

@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+CONNECTION = "AIRFLOW_CONN_KUBERNETES_DEFAULT"
 _LONGEST_LINE = 2**27
 _ANSWER_SECONDS = 1800
 
@@ -40,7 +41,8 @@ class Contender:
 async def contender(module, sandbox):
     """Ready for calls once it has done its imports. It knows of no Airflow and no cluster but the sandbox."""
     with tempfile.TemporaryDirectory(prefix="contender-") as home:
-        output = Path(home) / "output"
+        # Not KUBECONFIG too: the peer's trigger refuses to be given both.
+        output, connection = Path(home) / "output", sandbox.environment[CONNECTION]
         with output.open("w") as file:
             process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-m", f"{__package__}.{module}"),
@@ -48,7 +50,7 @@ async def contender(module, sandbox):
                 stdout=asyncio.subprocess.PIPE,
                 stderr=file,
                 cwd=Path(__file__).parents[2],
-                env={"PATH": os.environ["PATH"], "HOME": home, "AIRFLOW_HOME": home, **sandbox.environment},
+                env={"PATH": os.environ["PATH"], "HOME": home, "AIRFLOW_HOME": home, CONNECTION: connection},
                 limit=_LONGEST_LINE,
             )
         try:

@@ -1,6 +1,5 @@
 """A native submission, from reading the kubeconfig to a driver that may be scheduled."""
 
-import os
 import time
 
 from airflow_spark_lifecycle.backends.native.blueprint import NativeBlueprint
@@ -14,9 +13,9 @@ from tests.support.stage import job_for
 
 
 class Submitter:
-    async def submit(self, namespace, name, **spark_job):
+    async def submit(self, kubeconfig, namespace, name, **spark_job):
         started = time.monotonic()
-        client = client_for(os.environ["KUBECONFIG"])
+        client = client_for(kubeconfig)
         await adopt_or_submit(Cluster(client), job_for(NativeBlueprint(SparkJob(**spark_job)), namespace, name), SILENT)
         await client.close()
         return time.monotonic() - started

@@ -14,7 +14,7 @@ from structlog.contextvars import bind_contextvars
 from airflow_spark_lifecycle import SparkApplicationTrigger
 from airflow_spark_lifecycle.model.marks import DRIVER_CONTAINER
 from benchmarks.contenders import meters
-from benchmarks.contenders.pipe import serve
+from benchmarks.contenders.pipe import CONNECTION, serve
 
 
 class Waiter:
@@ -53,7 +53,7 @@ def peer(arguments, get_logs):
         trigger_start_time=pendulum.now("UTC"),
         base_container_name=DRIVER_CONTAINER,
         kubernetes_conn_id="kubernetes_default",
-        connection_extras=json.loads(os.environ["AIRFLOW_CONN_KUBERNETES_DEFAULT"])["extra"],
+        connection_extras=json.loads(os.environ[CONNECTION])["extra"],
         get_logs=get_logs,
         startup_timeout=600,
     )

@@ -41,7 +41,9 @@ class Worker:
 
 def _context(run_id):
     identity = {"dag_id": "benchmark", "task_id": "job", "run_id": run_id, "map_index": -1}
-    ti = SimpleNamespace(**identity, try_number=1, max_tries=0, xcom_push=lambda key, value: None)
+    xcoms = {}
+    ti = SimpleNamespace(**identity, try_number=1, max_tries=0)
+    ti.xcom_push, ti.xcom_pull = lambda key, value: xcoms.update({key: value}), lambda key, **_: xcoms.get(key)
     return {"ti": ti, "run_id": run_id, "dag": None}
 
 
