@@ -27,8 +27,8 @@ log = logging.getLogger(__name__)
 DEFAULT_PATIENCE_SECONDS = 600
 # An API server that has just started refuses valid credentials until its caches fill.
 _REFUSALS_TOLERATED = 3
-# Small enough to parse without holding up the event loop.
-_PAGE_SIZE = 250
+# Small enough to parse without holding up the event loop, or leaving the process much larger.
+_PAGE_SIZE = 100
 
 
 class Client:

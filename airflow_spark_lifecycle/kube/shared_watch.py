@@ -149,9 +149,8 @@ class _SharedWatch:
             await self._watching.wait()
             self._joined.clear()
             batch, scope = list(self._newcomers), self._scope
-            size = max(self._objects_in_scope, len(self._index))
             try:
-                if len(batch) > max(_SEPARATE_READS, size // _OBJECTS_WORTH_A_REQUEST):
+                if len(batch) > self._most_separate_reads():
                     await self._welcome(batch, self._client.pages(scope.resource, scope.namespace, scope.selection))
                 for subscriber in batch:
                     if subscriber in self._newcomers:
@@ -161,6 +160,12 @@ class _SharedWatch:
                 self._last_event_version = None
                 self._joined.set()
                 await backoff.pause()
+
+    def _most_separate_reads(self) -> int:
+        if self._last_event_version is None:
+            # Without the server's cache, each read may cost it as much as the whole list.
+            return _SEPARATE_READS
+        return max(_SEPARATE_READS, max(self._objects_in_scope, len(self._index)) // _OBJECTS_WORTH_A_REQUEST)
 
     async def _own_pages(self, selection: Selection) -> AsyncIterator[Object]:
         resource, namespace = self._scope.resource, self._scope.namespace

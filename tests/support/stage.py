@@ -1,6 +1,7 @@
 """Applications whose every move is scripted: the caller plays the operator and the kubelet on a real API server."""
 
 import asyncio
+import contextlib
 import uuid
 from dataclasses import dataclass
 
@@ -70,19 +71,17 @@ class Stage:
     async def add_node(self):
         """Without it, the controller manager would collect the drivers."""
         if await self.client.get(_NODES, None, NODE) is None:
-            try:
+            with contextlib.suppress(Conflict):
                 await self.client.create(_NODES, None, {"metadata": {"name": NODE}})
-            except Conflict:
-                return
 
-    async def start(self, name, script=None, annotations=None):
+    async def start(self, name, script=None):
         """A running application with a held driver. With a `script`, the sandbox's node runs that as the driver."""
         job = job_for(ManifestBlueprint(Kubeflow(), manifest()), self.namespace, name)
         stamp = job.stamp(name, uuid.uuid4().hex)
         body = job.blueprint.build(stamp).body
         body["metadata"]["annotations"][FAULT_PREFIX + "paused"] = "true"
         application = Ref.to(APPLICATIONS, await self.client.create(APPLICATIONS, self.namespace, body))
-        pod = _driver_pod(application, stamp, script, annotations)
+        pod = _driver_pod(application, stamp, script)
         driver = Ref.to(PODS, await self.client.create(PODS, self.namespace, pod))
         if script is None:
             await self.client.merge(driver, _pod_status("Running", {"running": {"startedAt": timestamp()}}), "status")
@@ -134,7 +133,7 @@ async def in_parallel(work, items, width=16):
     return await asyncio.gather(*map(one, items))
 
 
-def _driver_pod(application, stamp, script, annotations):
+def _driver_pod(application, stamp, script):
     """About what spark-submit makes."""
     name = application.name
     ports = {"driver-rpc-port": 7078, "blockmanager": 7079, "spark-ui": 4040}
@@ -165,7 +164,6 @@ def _driver_pod(application, stamp, script, annotations):
         "metadata": {
             "name": f"{name}-driver",
             "labels": labels,
-            "annotations": annotations,
             "finalizers": [marks.DRIVER_FINALIZER],
             "ownerReferences": [application.as_owner()],
         },
