@@ -25,6 +25,9 @@ _PUSH_SECONDS = 5
 
 class _StoredLink(BaseOperatorLink):
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        if hasattr(operator, "_run"):
+            # Airflow 3 asks on the worker, where reading an XCom that isn't there would log an error.
+            return str(operator._run.links.published.get(self.xcom_key, "")) if operator._run else ""
         return web_address(XCom.get_value(ti_key=ti_key, key=self.xcom_key))
 
 
@@ -43,7 +46,7 @@ class Links:
 
     def __init__(self, push: Callable[[str, str], object], journal: Journal) -> None:
         self._push, self._journal = push, journal
-        self._published: dict[str, str] = {}
+        self.published: dict[str, str] = {}
         self._templates: dict[str, str] = {}
         for option in (UI_KEY, HISTORY_KEY):
             try:
@@ -75,8 +78,8 @@ class Links:
         values = {"name": target.name, "namespace": target.namespace, "spark_application_id": spark_application_id}
         urls = {key: _fill(template, values) for key, template in self._templates.items() if template}
         urls.setdefault(UI_KEY, web_address(ui_address))
-        news = {key: url for key, url in urls.items() if url and url != self._published.get(key)}
-        self._published.update(news)
+        news = {key: url for key, url in urls.items() if url and url != self.published.get(key)}
+        self.published.update(news)
         return news
 
     def _send(self, urls: Mapping[str, str]) -> None:

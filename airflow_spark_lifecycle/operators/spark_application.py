@@ -109,7 +109,7 @@ class SparkApplicationOperator(ManifestOperator):
         for warning in (*self._warnings.values(), *loaded.warnings):
             self.log.warning("%s", warning)
         self._block_connection = loaded.connection
-        if loaded.connection and self.deferrable:
+        if self.deferrable:  # Even when empty: Airflow 3 logs an error for an XCom that isn't there.
             context["ti"].xcom_push(key=_CONNECTION_KEY, value={"version": FORMAT_VERSION, **loaded.connection})
         self._apply_arguments(loaded.body)
         edited = self.edit_manifest(loaded.body, context)

@@ -20,7 +20,7 @@ OLDER = {"api_group", "api_version", "watch"}
 
 def arguments_of(operator_class, *, above=BaseOperator):
     signatures = (inspect.signature(each.__init__) for each in operator_class.__mro__ if each not in above.__mro__)
-    return {name for each in signatures for name, one in each.parameters.items() if one.kind is one.KEYWORD_ONLY}
+    return {name for each in signatures for name in each.parameters} - {"self", "args", "kwargs"}
 
 
 THEIRS = arguments_of(SparkKubernetesOperator)

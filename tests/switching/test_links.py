@@ -82,3 +82,6 @@ def test_both_links_are_there_while_the_job_runs(world, configure, monkeypatch, 
     eventually(lambda: task.xcoms.get("spark_ui_url") == "http://ingress.example/job")
     assert task.xcoms["history_server_url"].endswith(f"/history/{labels_of(driver)['spark-app-selector']}")
     assert not run.is_over
+    world.exit(driver, 0)
+    run.result()
+    assert links.SparkHistoryLink().get_link(run.operator, ti_key=None) == task.xcoms["history_server_url"]
