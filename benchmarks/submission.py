@@ -21,19 +21,22 @@ _JOB = {"application": "local:///opt/spark/examples/pi.py", "image": "spark:4.0.
 
 async def measure(sizes):
     say("Submitting, with and without spark-submit.")
-    ours, peer = [], []
+    ours, with_imports, peer = [], [], []
     with control_plane() as sandbox:
         async with stage_in(sandbox) as stage:
             for number in range(sizes.submissions + 1):
                 peer.append(await asyncio.to_thread(_spark_submit, sandbox, stage.namespace))
+                started = time.monotonic()
                 async with contender("submitter", sandbox) as submitter:
                     place = {"kubeconfig": str(sandbox.kubeconfig), "namespace": stage.namespace}
                     ours.append(await submitter.call("submit", **place, name=f"job-{number}", **_JOB))
+                    with_imports.append(time.monotonic() - started)
             pods, services = [await stage.client.list(kind, stage.namespace) for kind in (PODS, SERVICES)]
     ready = [pod for pod in pods if not pod["spec"].get("schedulingGates")]
     require(len(ready) == len(services) == len(ours + peer), "Some submissions did not make a driver and its Service.")
     # The first round warms up the API server and the file cache.
-    return {"ours": statistics.median(ours[1:]), "peer": statistics.median(peer[1:]), "load": load()}
+    times = {"ours": ours, "ours_with_imports": with_imports, "peer": peer}
+    return {**{key: statistics.median(each[1:]) for key, each in times.items()}, "load": load()}
 
 
 def _spark_submit(sandbox, namespace):

@@ -1,6 +1,6 @@
 """The figures beside their targets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 _FLAT_BYTES = 50 * 10**6
 _BLOCKED_SECONDS = 0.2
@@ -115,7 +115,8 @@ def _logs(logs):
 
 def _submission(submission):
     what = "Native submission, beside spark-submit"
-    yield _compared(what, submission["ours"], submission["peer"], _time, 50, str(submission["load"]))
+    row = _compared(what, submission["ours"], submission["peer"], _time, 50, str(submission["load"]))
+    yield replace(row, ours=f"{row.ours}; {_time(submission['ours_with_imports'])} with Python's start and imports")
 
 
 def _compared(what, ours, peer, show, factor, load):

@@ -2,6 +2,8 @@
 
 import time
 
+import aiohttp  # noqa: F401  The client would import it during the submission.
+
 from airflow_spark_lifecycle.backends.native.blueprint import NativeBlueprint
 from airflow_spark_lifecycle.backends.native.job import SparkJob
 from airflow_spark_lifecycle.kube.cluster import Cluster

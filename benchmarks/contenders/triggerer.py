@@ -16,6 +16,8 @@ from airflow_spark_lifecycle.model.marks import DRIVER_CONTAINER
 from benchmarks.contenders import meters
 from benchmarks.contenders.pipe import CONNECTION, serve
 
+_STARTS_AT_ONCE = 20
+
 
 class Waiter:
     """Also stands between our trigger and Airflow's logger, to check the numbered lines of a driver's log."""
@@ -69,11 +71,12 @@ class Triggerer:
     async def start(self, who, triggers, get_logs=False):
         """Returns once every one of them has found its driver running."""
         watchdog, before = meters.Watchdog(), meters.reading()
-        for arguments in triggers:
+        for number, arguments in enumerate(triggers, start=1):
             trigger, waiter = {"ours": ours, "peer": peer}[who](arguments, get_logs)
             self._waiters.append(waiter)
             self._tasks[arguments["application_name"]] = asyncio.create_task(self._run(trigger, waiter))
-            await asyncio.sleep(0)
+            if number % _STARTS_AT_ONCE == 0:
+                await asyncio.sleep(0)
         for waiter in self._waiters:
             await waiter.is_waiting.wait()
         if fired := [task.result() for task in self._tasks.values() if task.done()]:

@@ -3,20 +3,25 @@
 import asyncio
 import copy
 import time
+from pkgutil import resolve_name
 from types import SimpleNamespace
 
-from airflow.providers.cncf.kubernetes.operators.spark_kubernetes import SparkKubernetesOperator
 from airflow.providers.common.compat.sdk import TaskDeferred
 
-from airflow_spark_lifecycle import SparkApplicationOperator
 from benchmarks.contenders import meters
 from benchmarks.contenders.pipe import serve
+
+# Only one is imported, as in a DAG file, so that whatever an operator imports later counts against it.
+_OPERATORS = {
+    "ours": "airflow_spark_lifecycle:SparkApplicationOperator",
+    "peer": "airflow.providers.cncf.kubernetes.operators.spark_kubernetes:SparkKubernetesOperator",
+}
 
 
 class Worker:
     def run_task(self, who, namespace, manifest):
         def operator():
-            kind = {"ours": SparkApplicationOperator, "peer": SparkKubernetesOperator}[who]
+            kind = resolve_name(_OPERATORS[who])
             spec = copy.deepcopy(manifest)
             return kind(task_id="job", namespace=namespace, template_spec=spec, deferrable=True, get_logs=False)
 
