@@ -1,23 +1,36 @@
 """All that can be done to a history. A fault that finds nothing to strike does nothing."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
 from airflow_spark_lifecycle.model import marks
 from tests.simulation.cluster.operator import driver_pod
 from tests.simulation.cluster.store import Refusal, deleting, finalizers, label, name_of, uid_of, with_metadata
 
-WEIGHTS = {}
-STRIKES = {}
+KINDS = {}
 _FOREIGN_FINALIZER = "example.com/audit"
 
 
-def fault(weight):
+@dataclass(frozen=True)
+class Kind:
+    strike: Callable
+    weight: int
+    suits: Callable
+    """Whether a scenario has anything for it to strike."""
+    waits_for_worker: bool
+
+
+def fault(weight, suits=lambda scenario: True, *, waits_for_worker=False):
     def register(strike):
-        kind = strike.__name__.replace("_", " ")
-        WEIGHTS[kind], STRIKES[kind] = weight, strike
+        KINDS[strike.__name__.replace("_", " ")] = Kind(strike, weight, suits, waits_for_worker)
         return strike
 
     return register
+
+
+def _defers(scenario):
+    return scenario.deferrable
 
 
 def _application(world):
@@ -35,38 +48,36 @@ def _freeze(world, process, seconds):
     world.loop.outside(seconds, world.trace.note, process, "thaws")
 
 
-@fault(10)
+@fault(10, waits_for_worker=True)
 def kill_worker(world):
-    if worker := world.task.worker:
-        worker.kill()
+    world.task.worker.kill()
 
 
-@fault(5)
+@fault(5, waits_for_worker=True)
 def terminate_worker(world):
-    if worker := world.task.worker:
-        worker.terminate(killed_after=30)
+    world.task.worker.terminate(killed_after=30)
 
 
-@fault(3)
+@fault(3, waits_for_worker=True)
 def forget_worker(world):
     world.task.give_up_on_worker()
 
 
-@fault(3)
+@fault(3, waits_for_worker=True)
 def freeze_worker(world):
-    if (worker := world.task.worker) and worker.process.running:
+    if (worker := world.task.worker).process.running:
         _freeze(world, worker.process, world.random.uniform(5, 90))
         world.loop.outside(4, lambda: worker.is_current and world.task.give_up_on_worker())
 
 
-@fault(5)
+@fault(5, _defers)
 def kill_triggerer(world):
     if (process := world.task.triggerer.process).running:
         process.alive = False
         world.loop.outside(world.random.uniform(1, 60), world.task.replace_triggerer)
 
 
-@fault(3)
+@fault(3, _defers)
 def freeze_triggerer(world):
     if (process := world.task.triggerer.process).running:
         seconds = world.random.uniform(5, 90)
@@ -74,17 +85,17 @@ def freeze_triggerer(world):
         world.loop.outside(world.random.uniform(1, seconds), world.task.replace_triggerer)
 
 
-@fault(3)
+@fault(3, _defers)
 def duplicate_trigger(world):
     world.task.replace_triggerer()
 
 
-@fault(3)
+@fault(3, waits_for_worker=True)
 def airflow_outage(world):
     world.task.unreachable_until = world.loop.now + world.random.uniform(0.1, 4)
 
 
-@fault(2)
+@fault(2, lambda scenario: scenario.sweeper != "at the end")
 def kill_sweeper(world):
     world.sweeper.crash()
 
@@ -134,7 +145,7 @@ def silence_watches(world):
     world.network.silence_watches()
 
 
-@fault(4)
+@fault(4, lambda scenario: scenario.backend != "native")
 def stall_operator(world):
     world.operator.stall(world.random.uniform(5, 90))
 
@@ -175,13 +186,13 @@ def delete_namespace(world):
     world.store.delete_namespace()
 
 
-@fault(3)
+@fault(3, lambda scenario: scenario.backend == "kubeflow")
 def suspend_application(world):
     def set_suspend(uid, value):
         if application := world.store.by_uid.get(uid):
             world.store.update({**application, "spec": {**application["spec"], "suspend": value}}, "queue")
 
-    if world.scenario.backend == "kubeflow" and (application := _application(world)):
+    if application := _application(world):
         set_suspend(uid_of(application), True)
         world.loop.outside(world.random.uniform(1, 40), set_suspend, uid_of(application), False)
 
@@ -230,10 +241,10 @@ def create_namesake(world):
         world.store.listeners.append(take_name)
 
 
-@fault(2)
+@fault(2, lambda scenario: scenario.backend == "stackable")
 def second_driver(world):
     """As when a submit Job's pod is replaced after it has submitted."""
-    if world.scenario.backend == "stackable" and (run := _driver(world)) and not deleting(run.pod):
+    if (run := _driver(world)) and not deleting(run.pod):
         pod, name = run.pod, f"second-{len(world.store.changes)}-driver"
         template = {"metadata": {"finalizers": [each for each in finalizers(pod) if each == marks.DRIVER_FINALIZER]}}
         if any(label(each, marks.SUBMISSION_LABEL) == run.submission for each in world.store.all("SparkApplication")):

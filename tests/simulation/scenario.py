@@ -1,6 +1,6 @@
 """What a seed decides before its history begins."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 BACKENDS = ("kubeflow", "native", "apache", "stackable")
 STARTUP_SECONDS = 300
@@ -93,17 +93,17 @@ _MILESTONES = {
     "write sent": 7,
     "write": 7,
     "airflow request": 7,
-    "try started": 2,
+    "worker started": 2,
     "submitting": 1,
     "driver created": 1,
     "driver started": 1,
     "driver exited": 1,
     "trigger fired": 1,
-    "fault": 2,
+    "application gone": 1,
 }
 
 
-def draw(random, backend, fault_weights):
+def draw(random, backend, fault_kinds):
     def sometimes(chance, value, otherwise):
         return value if random.random() < chance else otherwise
 
@@ -145,12 +145,15 @@ def draw(random, backend, fault_weights):
         )
         for _ in range(3)
     )
-    faults = []
-    for kind in random.choices(
-        list(fault_weights), fault_weights.values(), k=random.choice((0, 1, 1, 2, 2, 3, 3, 4, 6))
-    ):
-        milestone = random.choice(list(_MILESTONES))
-        count = random.randint(1, _MILESTONES[milestone]) + sometimes(0.15, _MILESTONES[milestone], 0)
-        faults.append(Fault(kind, milestone, count, round(random.uniform(0, random.choice((0, 0, 0.1, 2, 15))), 3)))
     chosen = {name: value for name, (chance, value) in unusual.items() if random.random() < chance}
-    return Scenario(backend, drivers, tuple(faults), **chosen)
+    scenario, faults = Scenario(backend, drivers, **chosen), []
+    weights = [kind.weight * kind.suits(scenario) for kind in fault_kinds.values()]
+    for kind in random.choices(list(fault_kinds), weights, k=random.choice((1, 2, 2, 3, 3, 4, 5, 7))):
+        milestone = random.choice(list(_MILESTONES))
+        # One fault on the heels of another finds the most.
+        milestone, most = (
+            ("fault", len(faults)) if faults and random.random() < 0.3 else (milestone, _MILESTONES[milestone])
+        )
+        count = random.randint(1, most) + sometimes(0.1, most, 0)
+        faults.append(Fault(kind, milestone, count, round(random.uniform(0, random.choice((0, 0, 0.1, 2, 15))), 3)))
+    return replace(scenario, faults=tuple(faults))

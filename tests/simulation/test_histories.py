@@ -16,7 +16,7 @@ def test_the_guarantees_hold(first):
     histories = [simulate(seed) for seed in range(first, first + _BATCH)]
     broken = {history.seed: history.violations[0] for history in histories if history.violations}
     assert not broken, "To replay one: python -m tests.simulation --seed SEED"
-    assert len({kind for history in histories for kind in history.faults_struck}) > 0.9 * len(faults.WEIGHTS)
+    assert len({kind for history in histories for kind in history.faults_struck}) > 0.9 * len(faults.KINDS)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -19,7 +19,7 @@ from tests.simulation.cluster.operator import Operator
 from tests.simulation.cluster.stackable import Stackable
 from tests.simulation.cluster.store import Store, deleting, finalizers, label, uid_of
 from tests.simulation.loop import Process, Spinning, VirtualLoop
-from tests.simulation.scenario import BACKENDS, Scenario, draw
+from tests.simulation.scenario import BACKENDS, Fault, Scenario, draw
 from tests.simulation.seams import taken_over_by
 from tests.simulation.sweeper import Sweeper
 from tests.simulation.trace import Trace
@@ -51,16 +51,18 @@ class Submitted:
     created_at: float
     by_zombie: bool
     """Its try was no longer the task's."""
+    is_held: bool
+    owning_try: int = 0
     deleted_at: float | None = None
     deleted_by: object = None
-    is_finalized: bool = False
-    """A worker has removed it, or marked it as kept."""
+    finalized_by: object = None
+    """The worker that removed it, or marked it as kept."""
 
 
 def simulate(seed, backend=None, *, scenario=None, trace=False):
     """The same arguments give the same history."""
     random = Random(seed)
-    scenario = scenario or draw(random, backend or BACKENDS[seed % len(BACKENDS)], faults.WEIGHTS)
+    scenario = scenario or draw(random, backend or BACKENDS[seed % len(BACKENDS)], faults.KINDS)
     return World(seed, random, scenario, trace).run()
 
 
@@ -73,7 +75,7 @@ class World:
         """The worker, triggerer or sweeper of each process that runs the product."""
         self.applications = {}
         self.struck = []
-        self._reached, self._faults_due = Counter(), 0
+        self._faults, self._faults_due, self._reached = list(scenario.faults), 0, Counter()
         self.store = Store(self)
         self.store.listeners += [self.trace.change, self._notice]
         self.api, self.network, self.kubelet = Api(self), Network(self), Kubelet(self)
@@ -110,16 +112,21 @@ class World:
 
     def reach(self, milestone):
         self._reached[milestone] += 1
-        for fault in self.scenario.faults:
+        for fault in self._faults:
             if fault.milestone == milestone and fault.count == self._reached[milestone] and self._faults_due >= 0:
                 self._faults_due += 1
                 self.loop.outside(fault.delay, self._strike, fault)
 
     def _strike(self, fault):
         self._faults_due -= 1
+        kind = faults.KINDS[fault.kind]
+        if kind.waits_for_worker and self.task.worker is None:
+            delay = self.random.uniform(0, self.random.choice((0.3, 2)))
+            self._faults.append(Fault(fault.kind, "worker started", self._reached["worker started"] + 1, delay))
+            return
         self.trace.note("FAULT", fault.kind)
         self.struck.append(fault.kind)
-        faults.STRIKES[fault.kind](self)
+        kind.strike(self)
         self.reach("fault")
 
     def _play(self):
@@ -147,13 +154,20 @@ class World:
             return
         if change == "ADDED":
             submission, max_tries = label(obj, marks.SUBMISSION_LABEL), json.loads(origin)["task"]["max_tries"]
-            by_zombie = not self.actors[actor].is_current
-            self.applications[uid_of(obj)] = Submitted(uid_of(obj), submission, max_tries, self.loop.now, by_zombie)
-            return
+            by_zombie, is_held = not self.actors[actor].is_current, marks.APPLICATION_FINALIZER in finalizers(obj)
+            self.applications[uid_of(obj)] = Submitted(
+                uid_of(obj), submission, max_tries, self.loop.now, by_zombie, is_held
+            )
         application, is_gone = self.applications[uid_of(obj)], change == "DELETED"
+        if application.deleted_at is None:
+            token = json.loads(annotations[marks.OWNER_ANNOTATION])
+            application.owning_try = max(application.owning_try, token["try_number"])
+        if is_gone:
+            self.reach("application gone")
         if application.deleted_at is None and (is_gone or deleting(obj)):
             application.deleted_at, application.deleted_by = self.loop.now, actor
-        if self.actors.get(actor) in self.task.workers and (
-            is_gone or marks.APPLICATION_FINALIZER not in finalizers(obj)
-        ):
-            application.is_finalized |= is_gone or deleting(obj) or marks.FINALIZED_ANNOTATION in annotations
+        is_let_go = marks.APPLICATION_FINALIZER not in finalizers(obj) and (
+            deleting(obj) or marks.FINALIZED_ANNOTATION in annotations
+        )
+        if (is_gone or is_let_go) and self.actors.get(actor) in self.task.workers:
+            application.finalized_by = application.finalized_by or self.actors[actor]

@@ -104,12 +104,12 @@ class TaskInstance:
         self.try_started_at[self.try_number] = self._loop.now
         self.xcoms.clear()
         self._start_worker(None)
-        self._world.reach("try started")
 
     def _start_worker(self, resume_with):
         self._become("running")
         self.worker = Worker(self._world, resume_with)
         self.workers.append(self.worker)
+        self._world.reach("worker started")
 
     def _end_try(self, *, succeeded):
         self.worker = None

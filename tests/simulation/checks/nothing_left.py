@@ -38,7 +38,7 @@ class NothingLeft:
 
     def _was_kept(self, obj):
         application = self._world.application_of(label(obj, marks.SUBMISSION_LABEL))
-        return application.is_finalized and application.deleted_by in ("user", "operator") and not finalizers(obj)
+        return application.finalized_by and application.deleted_by in ("user", "operator") and not finalizers(obj)
 
     def _is_late(self, obj):
         world = self._world

@@ -1,7 +1,9 @@
 """2. Never two live drivers, no second run of a success, and no healthy job stopped."""
 
+from airflow_spark_lifecycle.model import marks
 from tests.simulation.checks.true_outcome import hidden_success
-from tests.simulation.cluster.store import deleting
+from tests.simulation.cluster.operator import exit_code
+from tests.simulation.cluster.store import deleting, finalizers, name_of
 from tests.simulation.loop import Process
 
 _GUARANTEE = "one run"
@@ -37,7 +39,7 @@ class OneRun:
         return {
             "reattach_on_restart is off": is_new and not scenario.reattach,
             "no state store, and the try died after finalizing": (
-                is_new and not scenario.has_state_store and earlier.is_finalized
+                is_new and not scenario.has_state_store and _died(earlier.finalized_by)
             ),
             "the task was marked or cleared": earlier.max_tries in self._world.task.marked_at,
             "the time limit passed first": is_new and by_task and scenario.execution_timeout is not None,
@@ -57,9 +59,9 @@ class OneRun:
         world, task, scenario = self._world, self._world.task, self._world.scenario
         siblings = [each for each in world.kubelet.drivers if each is not run]
         is_unwanted = application.max_tries in task.marked_at or task.has_ended or application.by_zombie
-        is_overdue = scenario.execution_timeout is not None and (
-            world.loop.now >= min(task.try_started_at.values()) + scenario.execution_timeout - 1
-        )
+        # The limit that counts is that of the latest try which has taken the token.
+        limit, started_at = scenario.execution_timeout, task.try_started_at[application.owning_try]
+        is_overdue = limit is not None and world.loop.now >= started_at + limit - 1
         is_last_chance = stopper in task.workers and stopper.try_number > stopper.max_tries
         is_last_chance = is_last_chance and (stopper.was_told_to_end or "airflow outage" in world.struck)
         is_doomed = run.node_is_lost or run.behaviour.bad_image or world.store.terminating
@@ -68,5 +70,15 @@ class OneRun:
         return is_unwanted or is_overdue or is_last_chance or is_doomed or is_spare or gave_up or not scenario.reattach
 
     def edited_while_submitting(self, application, actor):
-        if isinstance(actor, Process) and not deleting(application):
+        # While we hold a driver that has the name, a second spark-submit can create nothing.
+        driver = self._world.store.get("Pod", f"{name_of(application)}-driver")
+        is_harmless = (
+            driver is not None and exit_code(driver) is not None and marks.DRIVER_FINALIZER in finalizers(driver)
+        )
+        if isinstance(actor, Process) and not deleting(application) and not is_harmless:
             self._world.checks.report(_GUARANTEE, "Our edit made the operator submit twice.")
+
+
+def _died(worker):
+    """Before Airflow had taken its result."""
+    return worker is not None and (worker.was_killed or worker.was_given_up_on)

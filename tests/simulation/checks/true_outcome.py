@@ -55,7 +55,9 @@ class TrueOutcome:
 
     def _left_no_evidence(self, run):
         """No `Killing` event, or no pod to find it by, unless we held the pod and so could have recorded its end."""
-        return run.killing_event not in self._world.store.by_uid or (run.gone_at is not None and not run.was_held)
+        return run.killing_event not in self._world.store.by_uid or (
+            run.gone_at is not None and _is_unheld(self._world, run)
+        )
 
     def _check_failure(self, worker, outcome):
         world, said = self._world, f"{outcome['state']} ({outcome['cause']})"
@@ -109,10 +111,22 @@ def hidden_success(world, run):
         "the application was deleted before the node had reported the exit": (
             application.deleted_at is not None and application.deleted_at < (run.reported_at or world.loop.now)
         ),
+        "someone else deleted an application that we don't hold": (
+            application.deleted_by in ("user", "operator") and not application.is_held and run.gone_at is not None
+        ),
+        "the namespace was deleted, and the sweeper let the record go": (
+            world.store.terminating
+            and world.scenario.sweeper != "at the end"
+            and application.uid not in world.store.by_uid
+        ),
         "the node never reported the exit": run.reported_at is None and run.node_is_lost,
         "the pod was deleted before the node had reported the exit": was_deleted_first,
-        "a driver that we did not hold was deleted": not run.was_held and run.gone_at is not None,
+        "a driver that could not be held was deleted": _is_unheld(world, run) and run.gone_at is not None,
     }
+
+
+def _is_unheld(world, run):
+    return not run.was_held and (not world.scenario.hold or world.scenario.drops_template)
 
 
 def _came_to_grief(run):
