@@ -54,10 +54,25 @@ async def adopt_or_submit(cluster: Cluster, job: Job, journal: Journal) -> Admit
 async def withdraw(cluster: Cluster, job: Job, journal: Journal) -> None:
     """Finalize whatever the task has, for a try that ends before it knows which application is its own."""
     backend, terms = job.blueprint.backend, job.origin.terms
+    pods = await cluster.client.list(PODS, job.namespace, job.selection)
+    orphans = {target.submission: target for target in (_orphan(job, pod) for pod in pods)}
     for obj in await cluster.client.list(backend.resource, job.namespace, job.selection):
         application = reads.as_application(backend, obj)
-        if application.origin is not None and not application.is_kept:
+        if application.origin is None:
+            continue
+        orphans.pop(application.submission, None)
+        if not application.is_kept:
             await finalize(cluster.client, application.target, journal, keep=terms.keep_failed, owner=job.owner)
+    for target in orphans.values():
+        await finalize(cluster.client, target, journal)
+
+
+def _orphan(job: Job, pod: Object) -> Target:
+    """Its application is gone, so any UID that no object has will do."""
+    backend = job.blueprint.backend
+    name = backend.application_of(pod) or pod["metadata"]["name"]
+    submission = labels_of(pod).get(marks.SUBMISSION_LABEL)
+    return Target(backend.resource.api_version, job.namespace, name, "gone", submission)
 
 
 class _Admission:
@@ -123,7 +138,7 @@ class _Admission:
         for candidate in leaving:
             acted |= await self._finalize_once(candidate.application.target, keep=terms.keeps(candidate.succeeded))
         for pod in left_pods:
-            acted |= await self._finalize_once(self._orphan(pod))
+            acted |= await self._finalize_once(_orphan(self._job, pod))
         if not leaving and not left_pods:
             return True
         if acted or not self._is_out_of_patience():
@@ -133,12 +148,6 @@ class _Admission:
         if live:
             raise SubmissionError(f"Not submitting: {', '.join(live)}, of an earlier try, won't go and may be running.")
         return True
-
-    def _orphan(self, pod: Object) -> Target:
-        """Its application is gone, so any UID that no object has will do."""
-        name = self._backend.application_of(pod) or pod["metadata"]["name"]
-        submission = labels_of(pod).get(marks.SUBMISSION_LABEL)
-        return Target(self._backend.resource.api_version, self._job.namespace, name, "gone", submission)
 
     async def _finalize_once(self, target: Target, *, keep: bool = False) -> bool:
         if target.submission in self._cleared:

@@ -78,6 +78,7 @@ class Application:
     finalized_at: Time | None
     progress: Progress
     secrets: tuple[str, ...] = field(repr=False)
+    deleted_at: Time | None = None
 
     @property
     def held(self) -> bool:
@@ -121,6 +122,7 @@ def read_application(resource: Resource, obj: Object, progress: Progress) -> App
         finalized_at=parse_time(annotations.get(marks.FINALIZED_ANNOTATION)),
         progress=progress,
         secrets=secrets_in(obj.get("spec")),
+        deleted_at=parse_time(metadata.get("deletionTimestamp")),
     )
 
 

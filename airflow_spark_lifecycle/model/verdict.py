@@ -99,7 +99,7 @@ def _without_application(situation: Situation, last: Attempt | None) -> Verdict:
     if driver is not None and known is not None and driver.uid == known.ref.uid:
         # The driver is its own application, and its end will tell more.
         return Waiting(attempts.given_up_at(driver))
-    if driver is None and known is not None and known.is_final:
+    if driver is None and known is not None and known.is_final and not _succeeded_too_late(known):
         return _final(situation, known, last)
     if driver is None and last is not None and last.ending.cause not in (Cause.INTERRUPTED, Cause.DRIVER_NOT_FOUND):
         return _over(situation, last.ending, last)
@@ -108,6 +108,12 @@ def _without_application(situation: Situation, last: Attempt | None) -> Verdict:
         return _over(situation, Ending(State.FAILED, Cause.APPLICATION_DELETED, message, now))
     message = f"There is no application {situation.target}, and nothing records how it ended."
     return _over(situation, Ending(State.LOST, Cause.APPLICATION_NOT_FOUND, message, now))
+
+
+def _succeeded_too_late(application: Application) -> bool:
+    """An operator takes a driver that trapped the deletion's SIGTERM for a success."""
+    result, deleted_at = application.progress.result, application.deleted_at
+    return result is not None and result.succeeded and deleted_at is not None and result.at > deleted_at
 
 
 def _final(situation: Situation, application: Application, last: Attempt | None) -> Over:

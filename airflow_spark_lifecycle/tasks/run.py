@@ -110,6 +110,11 @@ class TaskRun:
             self.journal.note(f"Outcome: {json.dumps(report.outcome.to_xcom())}")
             results.push_outcome(self._ti, report.outcome)
             self.links.publish(report.target, report.outcome.spark_application_id)
+        except BaseException:
+            # The try fails now. With no state store, only the application can tell the retry of a success.
+            if report.outcome.succeeded and compat.state_store(self.context) is None and not self._is_last_chance:
+                is_safe = False
+            raise
         finally:
             if is_safe:
                 succeeded = report.outcome.succeeded
@@ -155,17 +160,20 @@ class TaskRun:
                 self._push_cancelled(assignment)
             raise
 
+    @property
+    def _is_last_chance(self) -> bool:
+        return not self._retry_adopts or bool(self._ti.try_number > self._ti.max_tries)
+
     def _is_done_with_job(self, error: BaseException, on_kill: OnKill) -> bool:
-        is_last_chance = not self._retry_adopts or self._ti.try_number > self._ti.max_tries
         if isinstance(error, KeyboardInterrupt):
             return True
         if self._is_killed:
-            return should_let_go(self._read_state(), on_kill, is_last_chance=is_last_chance)
+            return should_let_go(self._read_state(), on_kill, is_last_chance=self._is_last_chance)
         # Any other error, such as Airflow's API being down, says nothing against the job.
         is_refusal = isinstance(error, SubmissionError | ManifestError | KubeError) and not isinstance(
             error, Unavailable
         )
-        return is_last_chance or is_refusal or isinstance(error, AirflowTaskTimeout)
+        return self._is_last_chance or is_refusal or isinstance(error, AirflowTaskTimeout)
 
     def _read_state(self) -> str | None:
         ti = self._ti
