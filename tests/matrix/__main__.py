@@ -11,9 +11,9 @@ UV = Path(sys.executable).with_name("uv")
 
 # With what each release needs besides its own requirements, which newer libraries have outgrown.
 VERSIONS = {
-    "2.11": (),
-    "3.0": ("cadwyn<6", "fastapi<0.118", "structlog<26"),
-    "3.1": ("sqlalchemy<2.1", "structlog<26"),
+    "2.11": ("cryptography<47",),
+    "3.0": ("cadwyn<6", "cryptography<47", "fastapi<0.118", "structlog<26"),
+    "3.1": ("cryptography<47", "sqlalchemy<2.1", "structlog<26"),
     "3.2": ("cadwyn<7", "fastapi<0.137", "pydantic<2.14", "sqlalchemy<2.1"),
     "3.3": (),
 }
@@ -38,7 +38,8 @@ def commands(version, pytest_arguments):
     packages = (f"apache-airflow=={version}.*", *oldest_providers(), *VERSIONS[version], *ONLY_HERE)
     yield UV, "venv", "--quiet", "--allow-existing", "--python", sys.executable, venv
     yield UV, "pip", "install", "--quiet", "--python", venv, "--editable", ".[sandbox]", "--group", "test", *packages
-    yield venv / "bin" / "python", "-m", "pytest", "-q", "--backends=kubeflow", *pytest_arguments, *SELECTION
+    options = ("-q", "-p", "tests.matrix.older_airflow", "--backends=kubeflow")
+    yield venv / "bin" / "python", "-m", "pytest", *options, *pytest_arguments, *SELECTION
 
 
 def main():
