@@ -60,7 +60,7 @@ def test_an_argument_that_cannot_travel_is_refused(value, words):
 
 
 def test_airflow_sees_the_function_without_spark():
-    with DAG("d"):
+    with DAG("d", schedule=None):
         mapped = echo.partial(other=1).expand(value=[1, 2])
     assert mapped.operator.multiple_outputs
     assert echo.function(None, 7, ds=None) == {"value": 7}

@@ -1,7 +1,6 @@
 """The decorator under the real Airflow: mapping, XComs both ways, and what is stored of its secrets."""
 
 import contextlib
-import json
 import sqlite3
 from pathlib import Path
 
@@ -18,7 +17,7 @@ def test_a_mapped_function(stand_ins, tmp_path):
 
     output = airflow.dags_test("mapped_function")
 
-    assert f"Got {json.dumps([{'day': day, 'table': 'mapped_function'} for day in ('mon', 'tue')])}" in output
+    assert 'Got [["mon", "mapped_function"], ["tue", "mapped_function"]]' in output
     with contextlib.closing(sqlite3.connect(tmp_path / "airflow.db")) as database:
         stored = "\n".join(database.iterdump())
     assert stored.count('"spark.shown": "visible"') == 3

@@ -34,7 +34,7 @@ def test_what_cannot_apply_is_refused_by_name(arguments):
 
 
 def test_what_is_so_already_is_accepted_and_other_operators_defaults_are_ignored():
-    with DAG("d", default_args={"conn_id": "postgres", "num_executors": 5}):
+    with DAG("d", schedule=None, default_args={"conn_id": "postgres", "num_executors": 5}):
         operator = SparkNativeOperator(**JOB, deploy_mode="cluster", use_krb5ccache=False, yarn_queue=None)
 
     assert driver_conf(planned(operator))["spark.executor.instances"] == "5"
@@ -44,7 +44,7 @@ def test_relative_files_start_at_the_dags_folder(tmp_path):
     (tmp_path / "jobs").mkdir()
     for name, text in {"etl.py": "main", "lib.py": "lib", "spark.conf": "spark.kubernetes.namespace jobs"}.items():
         (tmp_path / "jobs" / name).write_text(text)
-    dag = DAG("d")
+    dag = DAG("d", schedule=None)
     dag.fileloc = str(tmp_path / "dag.py")
     files = {
         "application": "jobs/{{ job }}.py",
@@ -63,7 +63,7 @@ def test_relative_files_start_at_the_dags_folder(tmp_path):
 @pytest.mark.parametrize("native_objects", [False, True])
 def test_rendering_changes_only_templates(native_objects):
     values, key = [*AWKWARD, "1.10", "[1,2]"], "-----BEGIN-----\r\nabc\r\n"
-    dag = DAG("d", render_template_as_native_obj=native_objects)
+    dag = DAG("d", schedule=None, render_template_as_native_obj=native_objects)
     operator = SparkNativeOperator(**JOB, application_args=[*values, "{{ ds }}"], secret_env={"KEY": key}, dag=dag)
 
     result = planned(rendered(operator, ds="today"))

@@ -1,10 +1,12 @@
 """Real Airflow, Kubernetes and Spark, with the shipped Role and no stand-in."""
 
+import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from airflow_spark_lifecycle.kube.resources import EVENTS, labels_of
+from airflow_spark_lifecycle.kube.resources import EVENTS
 from tests.scenarios.jobs import native
 from tests.support.airflow_cli import AirflowCli
 from tests.support.world import World
@@ -28,19 +30,16 @@ def test_two_executors_blocking_deferred_and_decorated(world, tmp_path):
 
     output = airflow.dags_test("real_spark", image=world.tier.spark_image, prefix=world.name)
 
-    executors = {}
-    for driver in world.drivers():
-        owned = [
-            pod["metadata"]["name"]
-            for pod in world.pods.latest()
-            if labels_of(pod)["spark-role"] == "executor"
-            and pod["metadata"]["ownerReferences"][0]["uid"] == driver["metadata"]["uid"]
-        ]
-        assert len(owned) == 2
-        executors[driver["metadata"]["name"].split("-")[1]] = sorted(owned)
-    for pod in executors["blocking"] + executors["deferred"]:
-        assert f"{pod} is present, with the secret." in output
-    assert f"The function got 25 from {' and '.join(executors['function'])}." in output
+    print(output)
+    answered = set(re.findall(r"([-\w]+-exec-\d+) is present, with the secret\.", output))
+    answered |= set(re.search(r"The function got 25 from ([-\w]+) and ([-\w]+)\.", output).groups())
+    # Spark replaces an executor that it loses, so a driver may have had more pods than those that answered.
+    owners = Counter(
+        pod["metadata"]["ownerReferences"][0]["name"]
+        for pod in world.pods.latest()
+        if pod["metadata"]["name"] in answered
+    )
+    assert owners == {driver["metadata"]["name"]: 2 for driver in world.drivers()}
     assert output.count("Pausing task as DEFERRED") == 2
     assert "sesame open"[::-1] not in output + str(world.pods.versions)
     drivers = {driver["metadata"]["uid"] for driver in world.drivers()}

@@ -34,7 +34,7 @@ def gather(spark, calls) -> dict: ...
 
 @task
 def show(args):
-    print("Got", json.dumps([call["kwargs"] for call in args[0]], sort_keys=True))
+    print("Got", json.dumps([call["args"] for call in args[0]]))
 
 
 with DAG("mapped_function", schedule=None):
