@@ -49,7 +49,7 @@ def survey(histories, arguments):
         excuses.update({f"{each.guarantee}: {each.excuse}" for each in history.excused})
         for violation in history.violations[:1]:
             failures[f"{violation.guarantee}, {history.scenario.backend}: {violation.text}"].append(history)
-    print(f"{arguments.histories:,} histories in {time.monotonic() - started:.0f} s. Those that met a stated limit:")
+    print(f"{arguments.histories:,} histories in {time.monotonic() - started:.0f} s. Those that met a known limit:")
     for excuse, count in sorted(excuses.items()):
         print(f"{count:7,}  {excuse}")
     print(f"{sum(map(len, failures.values())):,} broke a guarantee.")

@@ -70,8 +70,8 @@ def test_taking_a_success_for_an_interruption(monkeypatch):
 
 
 def test_ignoring_the_owner_token(monkeypatch):
-    faults = (Fault("freeze worker", "driver started"),)
-    scenario = Scenario("kubeflow", _LONG, faults, retries=1, execution_timeout=60, retry_delay=30)
+    faults = (Fault("forget worker", "worker started", delay=55),)
+    scenario = Scenario("kubeflow", _LONG, faults, retries=1, execution_timeout=60, retry_delay=1)
     assert_noticed(monkeypatch, scenario, (Application, "is_lost_to", lambda *_: False), "healthy job was stopped")
 
 

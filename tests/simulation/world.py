@@ -1,6 +1,5 @@
 """One history, from its seed to its verdict."""
 
-import json
 from collections import Counter
 from dataclasses import dataclass
 from random import Random
@@ -17,7 +16,8 @@ from tests.simulation.cluster.kubelet import Kubelet
 from tests.simulation.cluster.network import Network
 from tests.simulation.cluster.operator import Operator
 from tests.simulation.cluster.stackable import Stackable
-from tests.simulation.cluster.store import Store, deleting, finalizers, label, uid_of
+from tests.simulation.cluster.store import Store, label
+from tests.simulation.ledger import Ledger
 from tests.simulation.loop import Process, Spinning, VirtualLoop
 from tests.simulation.scenario import BACKENDS, Fault, Scenario, draw
 from tests.simulation.seams import taken_over_by
@@ -26,7 +26,7 @@ from tests.simulation.trace import Trace
 
 _OPERATORS = {"kubeflow": Kubeflow, "native": Operator, "apache": Apache, "stackable": Stackable}
 _LONGEST_HISTORY_SECONDS = 20_000
-_SETTLING_SECONDS = 120
+_SETTLING_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -41,29 +41,14 @@ class History:
     trace: list[str]
 
 
-@dataclass
-class Submitted:
-    """An application of the task's."""
-
-    uid: str
-    submission: str
-    max_tries: int
-    created_at: float
-    by_zombie: bool
-    """Its try was no longer the task's."""
-    is_held: bool
-    owning_try: int = 0
-    deleted_at: float | None = None
-    deleted_by: object = None
-    finalized_by: object = None
-    """The worker that removed it, or marked it as kept."""
-
-
 def simulate(seed, backend=None, *, scenario=None, trace=False):
     """The same arguments give the same history."""
     random = Random(seed)
     scenario = scenario or draw(random, backend or BACKENDS[seed % len(BACKENDS)], faults.KINDS)
-    return World(seed, random, scenario, trace).run()
+    try:
+        return World(seed, random, scenario, trace).run()
+    except Exception as error:
+        raise RuntimeError(f"The model itself failed, with seed {seed}.") from error
 
 
 class World:
@@ -73,11 +58,11 @@ class World:
         self.trace = Trace(self, enabled=trace)
         self.actors = {}
         """The worker, triggerer or sweeper of each process that runs the product."""
-        self.applications = {}
         self.struck = []
         self._faults, self._faults_due, self._reached = list(scenario.faults), 0, Counter()
         self.store = Store(self)
-        self.store.listeners += [self.trace.change, self._notice]
+        self.store.listeners.append(self.trace.change)
+        self.applications = Ledger(self)
         self.api, self.network, self.kubelet = Api(self), Network(self), Kubelet(self)
         self.operator = _OPERATORS[scenario.backend](self)
         self.checks, self.sweeper, self.task = Checks(self), Sweeper(self), TaskInstance(self)
@@ -107,13 +92,10 @@ class World:
     def is_tasks(self, obj):
         return label(obj, marks.SUBMISSION_LABEL) is not None
 
-    def application_of(self, submission):
-        return next(each for each in self.applications.values() if each.submission == submission)
-
     def reach(self, milestone):
         self._reached[milestone] += 1
         for fault in self._faults:
-            if fault.milestone == milestone and fault.count == self._reached[milestone] and self._faults_due >= 0:
+            if fault.milestone == milestone and fault.count == self._reached[milestone]:
                 self._faults_due += 1
                 self.loop.outside(fault.delay, self._strike, fault)
 
@@ -138,36 +120,12 @@ class World:
             if not loop.run(_LONGEST_HISTORY_SECONDS, self._is_quiet):
                 self.checks.report("liveness", f"The task never ends: it is {self.task.state}.")
                 return
-            loop.run(max(loop.now, self.network.troubled_until, self.operator.stalled_until) + _SETTLING_SECONDS / 2)
-            self._faults_due = self._faults_due or -1
+            loop.run(max(loop.now, self.network.troubled_until, self.operator.stalled_until) + _SETTLING_SECONDS)
+            self._faults.clear()
         self.checks.nothing_left.before_sweeping()
         self.sweeper.finish()
         self.checks.nothing_left.after_sweeping()
 
     def _is_quiet(self):
-        is_over = self.task.has_ended and self._faults_due <= 0
+        is_over = self.task.has_ended and not self._faults_due
         return is_over and not any(worker.process.alive for worker in self.task.workers)
-
-    def _notice(self, change, obj, old, actor):
-        annotations = obj["metadata"].get("annotations", {})
-        if (origin := annotations.get(marks.ORIGIN_ANNOTATION)) is None:
-            return
-        if change == "ADDED":
-            submission, max_tries = label(obj, marks.SUBMISSION_LABEL), json.loads(origin)["task"]["max_tries"]
-            by_zombie, is_held = not self.actors[actor].is_current, marks.APPLICATION_FINALIZER in finalizers(obj)
-            self.applications[uid_of(obj)] = Submitted(
-                uid_of(obj), submission, max_tries, self.loop.now, by_zombie, is_held
-            )
-        application, is_gone = self.applications[uid_of(obj)], change == "DELETED"
-        if application.deleted_at is None:
-            token = json.loads(annotations[marks.OWNER_ANNOTATION])
-            application.owning_try = max(application.owning_try, token["try_number"])
-        if is_gone:
-            self.reach("application gone")
-        if application.deleted_at is None and (is_gone or deleting(obj)):
-            application.deleted_at, application.deleted_by = self.loop.now, actor
-        is_let_go = marks.APPLICATION_FINALIZER not in finalizers(obj) and (
-            deleting(obj) or marks.FINALIZED_ANNOTATION in annotations
-        )
-        if (is_gone or is_let_go) and self.actors.get(actor) in self.task.workers:
-            application.finalized_by = application.finalized_by or self.actors[actor]

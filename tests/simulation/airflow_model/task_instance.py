@@ -58,7 +58,9 @@ class TaskInstance:
         if (worker := self.worker) is not None:
             worker.was_given_up_on = True
             self._end_try(succeeded=False)
-            worker.process.later(self._random.uniform(1, 30), worker.terminate, _SIGKILL_SECONDS)
+            # It learns of that from a heartbeat, which a frozen process sends only some time after it has thawed.
+            later = worker.process.later
+            later(0, later, self._random.uniform(1, 30), worker.terminate, _SIGKILL_SECONDS)
 
     def replace_triggerer(self):
         """The old one, if it lives, goes on until it learns that the trigger is no longer its own."""

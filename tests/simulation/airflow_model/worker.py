@@ -33,13 +33,13 @@ class Worker(greenlet):
         self.try_number, self.max_tries = self.instance.try_number, self.instance.max_tries
         self.process = world.product_process(f"worker {self.try_number}{'+' * bool(resume_with)}", self)
         self.gr_context = self.process.context.copy()
-        self.was_told_to_end = self.was_killed = self.was_given_up_on = False
-        self.error = None
+        self.was_told_to_end = self.was_killed = self.was_given_up_on = self.was_cut_off = False
+        self.error, self.alarm = None, AirflowTaskTimeout("Timeout")
         self._resume_with, self._raised = resume_with, None
         self._operator = make_operator(world, world.trace.logger(self.process))
         self.process.later(0, self._wake)
         if (limit := world.scenario.execution_timeout) is not None:
-            self.process.later(limit - 0.02, self._raise, AirflowTaskTimeout("Timeout"))
+            self.process.later(limit - 0.02, self._raise, self.alarm)
 
     @property
     def is_current(self):
@@ -88,6 +88,7 @@ class Worker(greenlet):
         """A request to Airflow."""
         self.wait(self.world.loop.create_future(), 0.02)
         if self.world.loop.now < self.instance.unreachable_until:
+            self.was_cut_off = True
             raise AirflowUnreachable("Airflow's API server does not answer.")
         result = answer()
         self.world.reach("airflow request")

@@ -1,7 +1,7 @@
 """The five guarantees, checked against what the model knows to be true.
 
-Whatever breaks one is reported. It is a violation unless one of the excuses passed with it applies; each of those is
-a limit that the documentation states.
+Whatever breaks one is reported. It is a violation unless one of the excuses passed with it applies; each of those
+names a limit of the guarantee.
 """
 
 import traceback

@@ -25,7 +25,7 @@ class NothingLeft:
                 "for the sweeper: a try submitted after Airflow had given up on it": any(
                     each.by_zombie for each in world.applications.values()
                 ),
-                "for the sweeper: Airflow could not be reached": "airflow outage" in world.struck,
+                "for the sweeper: Airflow could not be reached": last.was_cut_off,
                 "for the sweeper: someone else deleted a kept application": all(map(self._was_kept, leftovers)),
                 "for the sweeper: the driver was born after clean-up had ended": all(map(self._is_late, leftovers)),
             }
@@ -37,12 +37,12 @@ class NothingLeft:
             world.checks.report(_GUARANTEE, f"The sweeper left {_describe(leftovers[0])}.")
 
     def _was_kept(self, obj):
-        application = self._world.application_of(label(obj, marks.SUBMISSION_LABEL))
+        application = self._world.applications.of(label(obj, marks.SUBMISSION_LABEL))
         return application.finalized_by and application.deleted_by in ("user", "operator") and not finalizers(obj)
 
     def _is_late(self, obj):
         world = self._world
-        application = world.application_of(label(obj, marks.SUBMISSION_LABEL))
+        application = world.applications.of(label(obj, marks.SUBMISSION_LABEL))
         born = (run.created_at for run in world.kubelet.drivers if run.submission == application.submission)
         return application.deleted_at is not None and max(born, default=0) > application.deleted_at + 15
 
@@ -56,7 +56,7 @@ class NothingLeft:
         if deleting(obj):
             return False  # Its node, or someone else's finalizer, holds it.
         is_kept = world.scenario.keep != "nothing" and (
-            world.application_of(label(obj, marks.SUBMISSION_LABEL)).deleted_at is None
+            world.applications.of(label(obj, marks.SUBMISSION_LABEL)).deleted_at is None
         )
         if obj["kind"] == "Pod" and not finished(obj):
             return not (is_kept and label(obj, marks.ROLE_LABEL) == "executor")

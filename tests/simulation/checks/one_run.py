@@ -1,5 +1,7 @@
 """2. Never two live drivers, no second run of a success, and no healthy job stopped."""
 
+from airflow.providers.common.compat.sdk import AirflowTaskTimeout
+
 from airflow_spark_lifecycle.model import marks
 from tests.simulation.checks.true_outcome import hidden_success
 from tests.simulation.cluster.operator import exit_code
@@ -15,9 +17,9 @@ class OneRun:
 
     def starting(self, run):
         world = self._world
-        application = world.application_of(run.submission)
+        application = world.applications.of(run.submission)
         for other in world.kubelet.drivers:
-            earlier = world.application_of(other.submission)
+            earlier = world.applications.of(other.submission)
             shared = {
                 "the operator started a second driver": "second driver" in world.struck and earlier is application,
                 "a try submitted after Airflow had given up on it": application.by_zombie or earlier.by_zombie,
@@ -29,26 +31,27 @@ class OneRun:
                 excuses = {
                     **shared,
                     **hidden_success(world, other),
-                    **self._reasons_to_rerun(other, earlier, application),
+                    **self._reasons_to_rerun(earlier, application),
                 }
                 world.checks.report(_GUARANTEE, "A job that had succeeded runs again.", excuses)
 
-    def _reasons_to_rerun(self, success, earlier, application):
+    def _reasons_to_rerun(self, earlier, application):
         scenario, is_new = self._world.scenario, application is not earlier
-        by_task = isinstance(earlier.deleted_by, Process)
         return {
             "reattach_on_restart is off": is_new and not scenario.reattach,
             "no state store, and the try died after finalizing": (
                 is_new and not scenario.has_state_store and _died(earlier.finalized_by)
             ),
             "the task was marked or cleared": earlier.max_tries in self._world.task.marked_at,
-            "the time limit passed first": is_new and by_task and scenario.execution_timeout is not None,
+            "the try before ran out of time without having seen the success": isinstance(
+                getattr(earlier.finalized_by, "error", None), AirflowTaskTimeout
+            ),
         }
 
     def stopping(self, run, actor):
         """A driver is being deleted."""
         world = self._world
-        application = world.application_of(run.submission)
+        application = world.applications.of(run.submission)
         stopper = application.deleted_by if application.deleted_at is not None else actor
         if run.ended_at is not None or not isinstance(stopper, Process):
             return
@@ -63,7 +66,7 @@ class OneRun:
         limit, started_at = scenario.execution_timeout, task.try_started_at[application.owning_try]
         is_overdue = limit is not None and world.loop.now >= started_at + limit - 1
         is_last_chance = stopper in task.workers and stopper.try_number > stopper.max_tries
-        is_last_chance = is_last_chance and (stopper.was_told_to_end or "airflow outage" in world.struck)
+        is_last_chance = is_last_chance and (stopper.was_told_to_end or stopper.was_cut_off)
         is_doomed = run.node_is_lost or run.behaviour.bad_image or world.store.terminating
         is_spare = any(each.succeeded or "second driver" in world.struck for each in siblings)
         gave_up = application.submission in world.operator.failed_submissions or world.network.longest_outage > 200

@@ -24,12 +24,13 @@ class TrueOutcome:
         outcome = world.task.xcoms.get("outcome")
         if error is None:
             self._check_success(worker)
+        elif error is worker.alarm:
+            pass  # Airflow's own timer, in the middle of a submission or of a request to Airflow.
         elif isinstance(error, SparkTaskError | AirflowTaskTimeout) and outcome is not None:
             self._check_failure(worker, outcome)
         elif not (
             isinstance(error, AirflowUnreachable)
             or (isinstance(error, Interrupted) and worker.was_told_to_end)
-            or (isinstance(error, AirflowTaskTimeout) and world.scenario.execution_timeout is not None)
             or (isinstance(error, Unavailable) and world.network.longest_outage >= DEFAULT_PATIENCE_SECONDS - 60)
         ):
             if isinstance(error, Superseded):
@@ -40,7 +41,7 @@ class TrueOutcome:
     def _drivers_since_clear(self, worker):
         world = self._world
         return [
-            run for run in world.kubelet.drivers if world.application_of(run.submission).max_tries == worker.max_tries
+            run for run in world.kubelet.drivers if world.applications.of(run.submission).max_tries == worker.max_tries
         ]
 
     def _check_success(self, worker):
@@ -106,7 +107,7 @@ class TrueOutcome:
 def hidden_success(world, run):
     """Why nobody can be expected to know that this driver succeeded."""
     was_deleted_first = run.deleted_at is not None and (run.reported_at is None or run.deleted_at < run.reported_at)
-    application = world.application_of(run.submission)
+    application = world.applications.of(run.submission)
     return {
         "the application was deleted before the node had reported the exit": (
             application.deleted_at is not None and application.deleted_at < (run.reported_at or world.loop.now)
