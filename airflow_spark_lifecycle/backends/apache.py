@@ -17,6 +17,8 @@ _NAME_LABEL = "spark.operator/spark-app-name"
 _TEMPLATE_FILE = "spark.kubernetes.driver.podTemplateFile"
 _CONTAINER_NAME = "spark.kubernetes.driver.podTemplateContainerName"
 _NAME_VARIABLE = "SPARK_APPLICATION_NAME"
+# The operator looks at an application at most five times in 15 s, and a start uses those up.
+_PATIENCE_SECONDS = 20
 _DEFAULT_RESTARTS = 3
 _DEFAULT_BACKOFF_MILLIS = 30_000
 
@@ -104,6 +106,7 @@ class Apache:
             will_retry=stage is not Stage.FINAL and _will_retry(state, config, counters),
             never_ends=config.get("restartPolicy") == "Always",
             backoff_seconds=_longest_backoff_millis(config) / 1000 if stage is Stage.ENDED else 0,
+            patience_seconds=_PATIENCE_SECONDS,
             submitting=state in ("", "Submitted", _RESTARTING),
             result=_result(application, deciding, message) if is_decided else None,
             message=message if state in _STOPPING else "",

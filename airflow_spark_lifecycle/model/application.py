@@ -24,6 +24,7 @@ from airflow_spark_lifecycle.model.redaction import secrets_in
 from airflow_spark_lifecycle.model.stored import EPOCH, Time, decode, parse_time
 from airflow_spark_lifecycle.model.terms import Origin
 
+CONTROLLER_PATIENCE_SECONDS = 10
 _OUR_FIELD_MANAGER = "airflow-spark-lifecycle"
 
 
@@ -50,6 +51,8 @@ class Progress:
     """ENDED: another attempt follows. Before that: one would, or might, if this one failed."""
     never_ends: bool = False
     backoff_seconds: float = 0
+    patience_seconds: float = CONTROLLER_PATIENCE_SECONDS
+    """How long a healthy operator may take to see that a driver has ended."""
     suspended: bool = False
     submitting: bool = False
     """The operator may be submitting right now, and an edit would make it submit twice."""

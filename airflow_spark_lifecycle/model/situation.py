@@ -6,15 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from airflow_spark_lifecycle.model import attempts as judging
-from airflow_spark_lifecycle.model.application import Application, Stage, SubmitJob
+from airflow_spark_lifecycle.model.application import CONTROLLER_PATIENCE_SECONDS, Application, Stage, SubmitJob
 from airflow_spark_lifecycle.model.assignment import Target
 from airflow_spark_lifecycle.model.driver import Driver, Note
 from airflow_spark_lifecycle.model.outcome import Attempt, Ending
 from airflow_spark_lifecycle.model.redaction import redact
 from airflow_spark_lifecycle.model.selection import select_driver
 from airflow_spark_lifecycle.model.stored import Time, after
-
-CONTROLLER_PATIENCE_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +84,8 @@ class Situation:
         return application.progress.stage is Stage.ENDED and self.is_current(attempt.attempt_id)
 
     def patience_ends(self, attempt: Attempt) -> Time:
-        return after(attempt.ending.at, CONTROLLER_PATIENCE_SECONDS)
+        known = self.last_application
+        return after(attempt.ending.at, known.progress.patience_seconds if known else CONTROLLER_PATIENCE_SECONDS)
 
 
 def belongs(driver: Driver, target: Target, application: Application | None) -> bool:
