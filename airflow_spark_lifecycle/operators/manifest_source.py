@@ -90,12 +90,14 @@ class ManifestOperator(SubmittingOperator):
         return self._rendered_file is not None and self.application_file == self._rendered_file[1]
 
     def _search_path(self) -> list[Path]:
-        folders = [self.dag.folder, *(self.dag.template_searchpath or ())] if self.has_dag() else []
+        dag = self.get_dag()
+        folders = [dag.folder, *(dag.template_searchpath or ())] if dag is not None else []
         return [Path(folder) for folder in folders]
 
     def _fill(self, text: str, context: Any) -> str:
         # A DAG that renders to native objects would turn a JSON file into Python's idea of it.
-        environment = self.dag.get_template_env(force_sandboxed=True) if self.has_dag() else self.get_template_env()
+        dag = self.get_dag()
+        environment = dag.get_template_env(force_sandboxed=True) if dag is not None else self.get_template_env()
         template = environment.from_string(text)
         # `render` would copy the context, and so read every lazy and deprecated value in it.
         variables: Any = ChainMap(context, template.globals)

@@ -90,7 +90,8 @@ def test_a_switched_dag(world, tmp_path, lineage_url, statsd):  # noqa: F811
     assert [(each["metadata"]["uid"], each["state"]) for each in found["sensed"]] == [
         (each["metadata"]["uid"], "succeeded") for each in in_order
     ]
-    assert found["states"] == ["success", "running"]
+    # Airflow 2's `dags test` never marks a task as running.
+    assert found["states"] in (["success", "running"], ["success", "scheduled"])
 
     spec = in_order[0]["spec"]
     assert spec["arguments"] == ["BLOCKING", "{{APP_ID}}"]

@@ -1,5 +1,6 @@
 """A pytest plugin with what the tasks harness needs on older Airflows."""
 
+import sys
 import threading
 
 import pytest
@@ -18,3 +19,13 @@ def _execute_in_any_thread(monkeypatch):
     guard = type(BaseOperator).__new__.__globals__["ExecutorSafeguard"]
     if hasattr(guard, "_sentinel"):
         monkeypatch.setattr(guard, "_sentinel", _Callers())
+
+
+@pytest.fixture(autouse=True)
+def _reschedule_without_a_database(monkeypatch):
+    """Airflow 2's sensors look up their first poke in its database."""
+    from airflow.providers.common.compat.sdk import BaseSensorOperator
+
+    module = sys.modules[BaseSensorOperator.__module__]
+    if hasattr(module, "_orig_start_date"):
+        monkeypatch.setattr(module, "_orig_start_date", lambda **task: None)

@@ -175,10 +175,11 @@ def test_a_subclass_is_told_of_an_override_that_would_be_lost():
         Old(task_id="job")
 
 
-def test_a_dag_can_be_copied_and_serialized(dag):
-    submit = SparkApplicationOperator(task_id="job", application_file="job.yaml", do_xcom_push=True)
-    submit >> SparkApplicationSensor(task_id="sensor", application_name="{{ 'job' }}", mode="reschedule")
-    SparkApplicationOperator.partial(task_id="mapped", env_vars={"A": "b"}).expand(template_spec=[TEMPLATE])
+def test_a_dag_can_be_copied_and_serialized():
+    with DAG("stored", schedule=None) as dag:
+        submit = SparkApplicationOperator(task_id="job", application_file="job.yaml", do_xcom_push=True)
+        submit >> SparkApplicationSensor(task_id="sensor", application_name="{{ 'job' }}", mode="reschedule")
+        SparkApplicationOperator.partial(task_id="mapped", env_vars={"A": "b"}).expand(template_spec=[TEMPLATE])
     serializer = getattr(serialized_objects, "DagSerialization", None) or serialized_objects.SerializedDAG
 
     stored = serializer.from_dict(json.loads(json.dumps(serializer.to_dict(copy.deepcopy(dag)))))
