@@ -101,7 +101,7 @@ class SparkApplicationHook(BaseHook):
 
         async def delete(cluster: Cluster) -> bool:
             application = await reads.get_application(cluster.client, target)
-            return application is None or await finalize(cluster.client, application.target, Journal(self.log))
+            return await finalize(cluster.client, application.target if application else target, Journal(self.log))
 
         return self._cluster.call(delete).run(to_the_end=True)
 

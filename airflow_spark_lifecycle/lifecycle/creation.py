@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from airflow_spark_lifecycle.backends.protocol import Submission
 from airflow_spark_lifecycle.errors import ManifestError, SubmissionError
 from airflow_spark_lifecycle.kube import finalizers
+from airflow_spark_lifecycle.kube.backoff import Backoff
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.errors import Conflict, Forbidden, Invalid, NotFound
 from airflow_spark_lifecycle.kube.resources import SECRETS, Object, Ref, Resource
@@ -20,6 +21,7 @@ from airflow_spark_lifecycle.model.redaction import redact, secrets_in
 
 # Airflow kills a task five seconds after asking it to end.
 _IN_FLIGHT_SECONDS = 2
+_QUOTA_CONFLICTS = 40
 
 
 async def create_application(
@@ -51,7 +53,8 @@ async def launch(client: Client, ref: Ref, pod: Object, submission: Submission) 
 
 
 async def _create_once(client: Client, resource: Resource, namespace: str | None, body: Object) -> None:
-    while True:
+    backoff = Backoff(longest=1)
+    for _ in range(_QUOTA_CONFLICTS):
         try:
             await client.create(resource, namespace, body)
             return
@@ -59,6 +62,8 @@ async def _create_once(client: Client, resource: Resource, namespace: str | None
             # The name is unique to this submission, so it is our own. Any other conflict is over a quota's count.
             if "already exists" in str(error):
                 return
+        await backoff.pause()
+    raise SubmissionError(f"Could not create the {resource.kind}: the namespace's quota is in constant use.")
 
 
 async def _create(client: Client, resource: Resource, body: Object, validation: str) -> Object:

@@ -17,7 +17,7 @@ from airflow_spark_lifecycle.lifecycle.reads import get_application
 from airflow_spark_lifecycle.lifecycle.report import LogPosition, Report
 from airflow_spark_lifecycle.model.driver import Driver
 from airflow_spark_lifecycle.model.log_clues import LogClues
-from airflow_spark_lifecycle.model.redaction import mask, redact
+from airflow_spark_lifecycle.model.redaction import mask, redact, secrets_in
 from airflow_spark_lifecycle.model.situation import Situation
 
 REPLAY_LINES = 10_000
@@ -142,10 +142,10 @@ class LogRelay:
             if driver.started and driver.uid not in self._followers:
                 self._start(driver, situation)
         for uid, (follower, _) in self._followers.items():
-            if uid not in present or present[uid].ended:
+            # A watch that lags may not have the pod yet.
+            follower.retired |= uid not in present and (situation.direct or uid in situation.recorded)
+            if follower.retired or (uid in present and present[uid].ended):
                 follower.ended.set()
-            if uid not in present:
-                follower.retired = follower.retired or situation.direct or uid in situation.recorded
         self._is_first_look = False
 
     async def before_release(self, driver: Driver) -> None:
@@ -197,10 +197,10 @@ async def read_rest_of_log(client: Client, report: Report, journal: Journal) -> 
     try:
         async with asyncio.timeout(_REST_SECONDS):
             application = await get_application(client, report.target)
-            follower = _Follower(
-                client, namespace, position, journal, application.secrets if application else (), clues
-            )
-            follower.retired = await client.reread(Ref(PODS, namespace, position.pod, position.pod_uid)) is None
+            pod = await client.reread(Ref(PODS, namespace, position.pod, position.pod_uid))
+            secrets = application.secrets if application else secrets_in(pod)
+            follower = _Follower(client, namespace, position, journal, secrets, clues)
+            follower.retired = pod is None
             follower.ended.set()
             await follower.run(follow=False)
     except (TimeoutError, KubeError) as error:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from airflow_spark_lifecycle.backends.registry import backend_for
 from airflow_spark_lifecycle.kube import clock, finalizers
 from airflow_spark_lifecycle.kube.cluster import Cluster
-from airflow_spark_lifecycle.kube.errors import Conflict, Forbidden, KubeError, NotFound, Unavailable
+from airflow_spark_lifecycle.kube.errors import Conflict, Forbidden, KubeError, NotFound, Unauthorized, Unavailable
 from airflow_spark_lifecycle.lifecycle import needs, reads, writes
 from airflow_spark_lifecycle.lifecycle.halt import check_owner, halt
 from airflow_spark_lifecycle.lifecycle.journal import Journal
@@ -31,6 +31,8 @@ _WRITE_SECONDS = 60
 _WRITE_PAUSE_SECONDS = 15
 # How long past the deadline to wait for an API server that doesn't answer.
 _DEADLINE_GRACE_SECONDS = 30
+_REFUSALS_OUTLASTED = 30
+_REFUSAL_PAUSE_SECONDS = 10
 
 OnLook = Callable[[Target, str | None, str | None], Awaitable[None]]
 """Is told Spark's own id for the application and the address of its UI, as far as they are known."""
@@ -73,7 +75,7 @@ class Monitor:
         try:
             try:
                 async with asyncio.timeout(None if left is None else left + _DEADLINE_GRACE_SECONDS):
-                    outcome = await self._watch()
+                    outcome = await self._watch_through_refusals()
             except TimeoutError:
                 outcome = self._outcome_without_cluster()
             else:
@@ -81,6 +83,19 @@ class Monitor:
             return await self._logs.finish(Report(self._witness.target, outcome))
         finally:
             self._logs.close()
+
+    async def _watch_through_refusals(self) -> Outcome:
+        """Credentials that have worked get time to work again: an identity provider has outages too."""
+        refusals, seen = 0, None
+        while True:
+            try:
+                return await self._watch()
+            except Unauthorized as error:
+                refusals, seen = refusals + 1 if self._situation is seen else 1, self._situation
+                if seen is None or refusals > _REFUSALS_OUTLASTED:
+                    raise
+                self._journal.warn(f"Still waiting, although the credentials are refused: {error}")
+                await asyncio.sleep(_REFUSAL_PAUSE_SECONDS)
 
     async def _watch(self) -> Outcome:
         role = self._assignment.role

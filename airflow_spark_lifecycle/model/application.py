@@ -70,6 +70,8 @@ class Application:
     created_at: Time
     changed_at: Time
     """When anyone but us last changed it."""
+    written_at: Time
+    """When we last did."""
     deleting: bool
     finalizers: tuple[str, ...]
     has_annotations: bool
@@ -114,6 +116,7 @@ def read_application(resource: Resource, obj: Object, progress: Progress) -> App
         resource_version=metadata["resourceVersion"],
         created_at=parse_time(metadata.get("creationTimestamp")) or EPOCH,
         changed_at=changed_at(obj),
+        written_at=_last_write(obj, by_us=True),
         deleting=is_deleting(obj),
         finalizers=tuple(finalizers_of(obj)),
         has_annotations=bool(annotations),
@@ -131,8 +134,12 @@ def read_application(resource: Resource, obj: Object, progress: Progress) -> App
 
 def changed_at(obj: Object) -> Time:
     """No operator's status says when it was resumed, but the API server notes when each writer last wrote."""
+    return _last_write(obj, by_us=False)
+
+
+def _last_write(obj: Object, *, by_us: bool) -> Time:
     writers = dig(obj, "metadata", "managedFields") or ()
-    times = [each.get("time") or "" for each in writers if each.get("manager") != _OUR_FIELD_MANAGER]
+    times = [each.get("time") or "" for each in writers if (each.get("manager") == _OUR_FIELD_MANAGER) == by_us]
     return parse_time(max([dig(obj, "metadata", "creationTimestamp") or "", *times])) or EPOCH
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from airflow_spark_lifecycle.model import attempts as judging
+from airflow_spark_lifecycle.model import diagnosis
 from airflow_spark_lifecycle.model.application import CONTROLLER_PATIENCE_SECONDS, Application, Stage, SubmitJob
 from airflow_spark_lifecycle.model.assignment import Target
 from airflow_spark_lifecycle.model.driver import Driver, Note
@@ -52,6 +53,10 @@ class Situation:
     stop: Ending | None
     events: Mapping[str, Events]
     submit_job: SubmitJob | None
+    blocked_at: Time | None
+    """When a deleted driver that we hold, which keeps the operator from submitting, was last seen."""
+    waiting_since: Mapping[str, Time]
+    """For each driver that has a reason for not starting: since when it has been seen to have one."""
 
     @property
     def followed(self) -> Driver | None:
@@ -113,12 +118,22 @@ class Witness:
         self._seen_stopping: set[str] = set()
         self._noticed_at: dict[str, Time] = {}
         self._events: dict[str, Events] = {}
+        self._earlier_runs: set[str] = set()
+        self._blocked_at: Time | None = None
+        self._waiting_since: dict[str, Time] = {}
 
     def notice_application(self, application: Application) -> None:
         if self.target.uid is None:
             self.target = application.target
         if application.ref.uid != self.target.uid:
             return
+        if self._application is None and (application.submission is None or application.finalized_at):
+            # An edit runs a finished application again under the same UID, with the old record still on it.
+            current = application.progress.attempt_id
+            earlier = (
+                each for each in application.record.attempts if current and each.attempt_id not in (None, current)
+            )
+            self._earlier_runs = {attempt.pod_uid for attempt in earlier if attempt.ending.succeeded}
         self._application = application
         self._recorded.update({attempt.pod_uid: attempt for attempt in application.record.attempts})
         self._dismissed |= application.record.dismissed
@@ -144,7 +159,9 @@ class Witness:
             self.notice_driver(driver)
         present = {driver.uid: driver for driver in self._ours(snapshot.drivers)}
         attempts, doubtful = self._judge(present, now)
-        over = {attempt.pod_uid for attempt in attempts} | {driver.uid for driver in doubtful} | self._dismissed
+        over = {attempt.pod_uid for attempt in attempts} | {driver.uid for driver in doubtful}
+        over |= self._dismissed | self._earlier_runs
+        self._note_obstacles(present.values(), now)
         job = snapshot.submit_job
         return Situation(
             target=self.target,
@@ -161,13 +178,22 @@ class Witness:
             stop=self._stop,
             events=self._events,
             submit_job=job if job is not None and self.target.uid in job.owner_uids else None,
+            blocked_at=self._blocked_at,
+            waiting_since=self._waiting_since,
         )
+
+    def _note_obstacles(self, drivers: Collection[Driver], now: Time) -> None:
+        if any(driver.held and driver.deleting for driver in drivers):
+            self._blocked_at = now
+        stuck = (driver.uid for driver in drivers if diagnosis.start_problem(driver, ()))
+        self._waiting_since = {uid: self._waiting_since.get(uid, now) for uid in stuck}
 
     def _ours(self, drivers: Iterable[Driver]) -> list[Driver]:
         return [driver for driver in drivers if belongs(driver, self.target, self._application)]
 
     def _judge(self, present: Mapping[str, Driver], now: Time) -> tuple[list[Attempt], list[Driver]]:
-        attempts, doubtful = list(self._recorded.values()), []
+        attempts = [attempt for uid, attempt in self._recorded.items() if uid not in self._earlier_runs]
+        doubtful = []
         for driver in self._ours(self._drivers.values()):
             if driver.uid in self._recorded or driver.uid in self._dismissed:
                 continue

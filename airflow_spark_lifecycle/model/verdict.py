@@ -149,7 +149,7 @@ def _with_live_driver(situation: Situation, driver: Driver, terms: Terms) -> Ver
     seconds = terms.queue_seconds if queued else terms.startup_seconds
     limit = None if seconds is None else after(since, seconds)
     if limit is None or situation.now < limit:
-        grace_ends = after(since, diagnosis.START_GRACE_SECONDS)
+        grace_ends = after(situation.waiting_since.get(driver.uid, since), diagnosis.START_GRACE_SECONDS)
         return Waiting(earliest(limit, grace_ends if grace_ends > situation.now else None))
     cause, what = (Cause.QUEUE_TIMEOUT, "scheduled") if queued else (Cause.STARTUP_TIMEOUT, "started")
     message = f"The driver was not {what} within {seconds:g} s" + (f" ({driver.waiting})." if driver.waiting else ".")
@@ -157,13 +157,17 @@ def _with_live_driver(situation: Situation, driver: Driver, terms: Terms) -> Ver
 
 
 def _failing_start(situation: Situation, driver: Driver, since: Time, startup_seconds: float) -> Verdict | None:
-    due = after(since, min(diagnosis.START_GRACE_SECONDS, startup_seconds))
+    grace_ends = after(situation.waiting_since.get(driver.uid, since), diagnosis.START_GRACE_SECONDS)
+    due = min(grace_ends, after(since, startup_seconds))
     if situation.now < due and not diagnosis.is_hopeless(driver):
         return None
     events = situation.events.get(driver.uid)
     if driver.waiting is None and driver.scheduled_at is not None and (events is None or events.read_at < due):
         return NeedsEvents(driver)
-    if problem := diagnosis.start_problem(driver, events.notes if events else ()):
+    # Spark creates its driver before the ConfigMap, so an early FailedMount is normal. A real one is repeated.
+    recent = after(since, (due.timestamp() - since.timestamp()) / 4)
+    notes = [note for note in (events.notes if events else ()) if note.container or (note.at or due) >= recent]
+    if problem := diagnosis.start_problem(driver, notes):
         cause, evidence = problem
         return _over(situation, Ending(State.FAILED, cause, f"The driver can't start ({evidence}).", situation.now))
     return None
@@ -174,7 +178,12 @@ def _awaiting_driver(situation: Situation, application: Application, last: Attem
     seconds = terms.queue_seconds if progress.suspended else terms.startup_seconds
     if seconds is None:
         return Waiting()
-    since = max(application.changed_at, last.ending.at) if last else application.changed_at
+    # We record a driver just before we release it. Until then the operator was waiting for us.
+    moments = (
+        application.changed_at,
+        *((last.ending.at, application.written_at, situation.blocked_at) if last else ()),
+    )
+    since = max(moment for moment in moments if moment is not None)
     limit = after(since, seconds + (0 if progress.suspended else progress.backoff_seconds))
     if situation.now < limit:
         return Waiting(limit)

@@ -137,7 +137,7 @@ class SubmittingOperator(WaitingTask):
         if outcome.ending.cause is Cause.EXECUTION_TIMEOUT:
             return AirflowTaskTimeout(str(error))
         # An interrupted driver's exit code says nothing of the job.
-        if outcome.ending.cause is Cause.DRIVER_FAILED and codes is not None:
+        if outcome.ending.cause in (Cause.DRIVER_FAILED, Cause.EXECUTOR_OUT_OF_MEMORY) and codes is not None:
             skipping = [codes] if isinstance(codes, int) else codes
             if outcome.exit_code in skipping:
                 return AirflowSkipException(f"The driver exited with code {outcome.exit_code}, which means skip.")

@@ -118,13 +118,16 @@ class SparkApplicationSensor(WaitingTask, BaseSensorOperator):
     def _find(self, run: TaskRun, deadline: Time | None) -> tuple[Assignment, Outcome | None]:
         """The application and our part in it, with its outcome if a task has recorded that already."""
         target = self._target(run)
-        if (saved := results.load(run.context)) is not None and saved[0].target.name == target.name:
-            return saved
         target, outcome = upstream.recall(self, run.context["ti"], target.name, self.namespace) or (target, None)
         if outcome is not None:
             return Assignment(target, Role.OBSERVER), outcome
         wishes = sensing.Wishes(self.hold_driver, self.stop_on_kill, self.get_logs)
-        return replace(run.call(lambda cluster: sensing.assign(cluster, target, wishes)), deadline=deadline), None
+        assignment = run.call(lambda cluster: sensing.assign(cluster, target, wishes))
+        # An earlier try may have finalized it. With no UID, nothing else goes by its name.
+        saved, found = results.load(run.context, even_if_cleared=True), assignment.target
+        if saved is not None and str(saved[0].target) == str(found) and found.uid in (None, saved[0].target.uid):
+            return saved
+        return replace(assignment, deadline=deadline), None
 
     def _target(self, run: TaskRun) -> Target:
         namespace = names.check_namespace(self.namespace or self._address(run.context).namespace())

@@ -56,11 +56,11 @@ def save(context: Any, assignment: Assignment, outcome: Outcome) -> None:
         store.set(_SAVED_KEY, {"version": FORMAT_VERSION, **saved})
 
 
-def load(context: Any) -> tuple[Assignment, Outcome] | None:
-    """What an earlier try saved, unless the task has been cleared since."""
+def load(context: Any, *, even_if_cleared: bool = False) -> tuple[Assignment, Outcome] | None:
+    """What an earlier try saved."""
     store = compat.state_store(context)
     saved = store.get(_SAVED_KEY) if store is not None and context["ti"].try_number > 1 else None
-    if not saved or saved.get("max_tries") != context["ti"].max_tries:
+    if not saved or not (even_if_cleared or saved.get("max_tries") == context["ti"].max_tries):
         return None
     return Assignment.from_json(saved["assignment"]), Outcome.from_json(saved["outcome"])
 

@@ -16,7 +16,7 @@ from airflow_spark_lifecycle.hooks.blocking import BlockingCall, BlockingCluster
 from airflow_spark_lifecycle.hooks.connection import ClusterAddress
 from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.cluster import Cluster
-from airflow_spark_lifecycle.kube.errors import KubeError, Unavailable
+from airflow_spark_lifecycle.kube.errors import KubeError
 from airflow_spark_lifecycle.lifecycle import ending
 from airflow_spark_lifecycle.lifecycle.job import Job
 from airflow_spark_lifecycle.lifecycle.journal import Journal
@@ -104,7 +104,7 @@ class TaskRun:
         is_safe = not is_worth_saving or self._save(assignment, report.outcome)
         try:
             if (unread := report).unread_log is not None:
-                with suppress(Interrupted, AirflowTaskTimeout):
+                with suppress(Interrupted, AirflowTaskTimeout, KubeError):
                     report = self.call(lambda cluster: read_rest_of_log(cluster.client, unread, self.journal))
             report = replace(report, outcome=report.clues.refine(report.outcome))
             self.journal.note(f"Outcome: {json.dumps(report.outcome.to_xcom())}")
@@ -170,10 +170,7 @@ class TaskRun:
         if self._is_killed:
             return should_let_go(self._read_state(), on_kill, is_last_chance=self._is_last_chance)
         # Any other error, such as Airflow's API being down, says nothing against the job.
-        is_refusal = isinstance(error, SubmissionError | ManifestError | KubeError) and not isinstance(
-            error, Unavailable
-        )
-        return self._is_last_chance or is_refusal or isinstance(error, AirflowTaskTimeout)
+        return self._is_last_chance or isinstance(error, SubmissionError | ManifestError | AirflowTaskTimeout)
 
     def _read_state(self) -> str | None:
         ti = self._ti

@@ -2,12 +2,15 @@
 
 import pytest
 
+from airflow_spark_lifecycle.model import marks
 from airflow_spark_lifecycle.model.assignment import Assignment, Role
 from airflow_spark_lifecycle.model.driver import Note
 from airflow_spark_lifecycle.model.log_clues import LogClues
+from airflow_spark_lifecycle.model.outcome import Attempt, Cause, Ending, State
+from airflow_spark_lifecycle.model.record import Record
 from airflow_spark_lifecycle.model.situation import Events, Snapshot, Witness
 from airflow_spark_lifecycle.model.terms import Terms
-from airflow_spark_lifecycle.model.verdict import NeedsEvents, Waiting, judge
+from airflow_spark_lifecycle.model.verdict import NeedsEvents, Over, Waiting, judge
 from tests.model.builders import application, at, driver, exited, stamp
 
 ASSIGNMENT = Assignment(application().target, Role.OWNER, Terms(startup_seconds=600, queue_seconds=3600))
@@ -179,3 +182,43 @@ def test_the_log_refines_a_failure(log, cause, exception):
     refined = clues.refine(verdict_on(application("FAILED"), driver(state=exited(1))).outcome)
 
     assert (refined.ending.state, refined.ending.cause, clues.exception) == ("failed", cause, exception)
+
+
+def test_time_that_the_operator_spent_waiting_for_our_release_is_not_startup_time():
+    held = driver(phase="Failed", state=exited(1), deleted=55)
+
+    assert verdict_on(application("PENDING_RERUN"), held, now=5000) == Waiting(at(5600))
+
+
+def test_the_record_of_an_earlier_run_of_someone_elses_application_is_not_this_runs():
+    earlier = Attempt(Ending(State.SUCCEEDED, Cause.COMPLETED, "", at(-100)), "pi-driver", "d0", "a0", 0)
+    rerun = application(labels={}, annotations={marks.RECORD_ANNOTATION: Record((earlier,)).encode()})
+
+    assert verdict_on(rerun, assignment=Assignment(rerun.target, Role.OBSERVER)) == Waiting()
+
+
+@pytest.mark.parametrize(("last_seen", "is_over"), [(2, False), (64, True)])
+def test_only_a_mount_that_keeps_failing_is_a_missing_reference(last_seen, is_over):
+    starting = driver(phase="Pending", state={"waiting": {"reason": "ContainerCreating"}})
+    events = [Note("FailedMount", 'configmap "spark-drv" not found', at(last_seen))]
+
+    assert isinstance(verdict_on(application("SUBMITTED"), starting, now=121, events=events), Over) == is_over
+
+
+def test_a_pull_that_first_fails_late_still_gets_its_grace():
+    pulling = driver(phase="Pending", state={"waiting": {"reason": "ErrImagePull"}})
+
+    assert verdict_on(application("SUBMITTED"), pulling, now=200) == Waiting(at(320))
+
+
+def test_a_namesakes_driver_is_not_followed():
+    ours = application("SUBMITTED", labels={marks.SUBMISSION_LABEL: "another"})
+    namesakes = driver(phase="Succeeded", state=exited(0))
+
+    assert verdict_on(ours, namesakes, assignment=Assignment(ours.target, Role.OWNER)) == Waiting()
+
+
+def test_a_driver_that_ended_and_went_before_it_could_be_held_counts_as_last_seen():
+    failed = application("FAILED", error="driver pod not found")
+
+    assert verdict_on(failed, driver(phase="Succeeded", state=exited(0)), None).outcome.succeeded

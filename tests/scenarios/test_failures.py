@@ -40,6 +40,8 @@ def test_a_start_that_cannot_succeed_fails_early(world, task, monkeypatch, job, 
     assert run.outcome["cause"] == cause
     assert evidence in str(error)
     assert "What to try" in str(error)
+    if "volumes" in job.pod:
+        assert any(line.startswith("FailedMount: ") for line in run.task.log.lines)
     world.assert_nothing_left(drivers=1)
 
 
@@ -75,6 +77,18 @@ def test_driver_out_of_memory(world, task):
 
     assert isinstance(run.error(), SparkJobError)
     assert (run.outcome["cause"], run.outcome["exit_code"]) == ("out_of_memory", 137)
+    world.assert_nothing_left(drivers=1)
+
+
+@pytest.mark.tiers("node")
+@pytest.mark.modes("deferred")
+@pytest.mark.backends("kubeflow")
+def test_a_missing_volume_claim_is_not_waited_for_like_a_queue(world, task, monkeypatch):
+    monkeypatch.setattr(diagnosis, "START_GRACE_SECONDS", 2)
+    run = task(Job(pod={"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "no-such"}}]})).start()
+
+    assert 'persistentvolumeclaim "no-such" not found' in str(run.error())
+    assert run.outcome["cause"] == "missing_reference"
     world.assert_nothing_left(drivers=1)
 
 

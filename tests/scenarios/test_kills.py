@@ -16,7 +16,7 @@ def running(world, job):
 
 @pytest.mark.parametrize("state", ["failed", "cleared"])
 def test_cancel(world, task, state):
-    run = running(world, task(Job(on_sigterm=0), retries=1, delete_on_termination=False))
+    run = running(world, task(Job(on_sigterm=0, faults={"no-owner": "true"}), retries=1, delete_on_termination=False))
     world.add_executor(world.driver())
     run.kill(state)
 

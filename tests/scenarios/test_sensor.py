@@ -57,6 +57,8 @@ def test_a_retry_still_knows_the_failure_of_a_hand_over(world, task, sensor):
     assert "driver exits with 3" in waiting.log
     world.assert_nothing_left(drivers=1)
     assert waiting.start().error().outcome["exit_code"] == 3
+    waiting.clear()
+    assert waiting.start().error().outcome["exit_code"] == 3
 
 
 @only_kubeflow

@@ -186,7 +186,7 @@ def test_operator_runs_out_of_restarts(world, task):
 
 
 @pytest.mark.tiers("sandbox")
-@pytest.mark.needs("restart")
+@pytest.mark.backends("kubeflow")
 @pytest.mark.modes("deferred")
 def test_silent_controller_neither_hides_a_success_nor_runs_it_again(world, task):
     run = task(Job(restarts=1)).start()

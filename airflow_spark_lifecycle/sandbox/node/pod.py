@@ -134,7 +134,7 @@ class PodWorker:
             try:
                 await self._volumes.mount(self._pod)
             except Missing as error:
-                if attempt == _QUIET_MOUNT_ATTEMPTS:
+                if attempt >= _QUIET_MOUNT_ATTEMPTS:
                     await post_event(self._client, self._pod, "Warning", "FailedMount", str(error))
                 await asyncio.sleep(pause)
             else:
