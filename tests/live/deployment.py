@@ -112,6 +112,7 @@ class Airflow:
         self._start("migration", ["db", "migrate"])
         assert self.processes["migration"].wait(PATIENCE_SECONDS) == 0, self.console("migration")
         self.kill("migration")
+        self._never_reuse_trigger_ids()
 
     def start(self):
         # The REST API writes its audit log on its event loop. On SQLite, that deadlocks with any other request that
@@ -228,6 +229,14 @@ class Airflow:
 
     def console(self, name):
         return (self.home / "console" / f"{name}.log").read_text(errors="replace")
+
+    def _never_reuse_trigger_ids(self):
+        """As on PostgreSQL and MySQL. SQLite would let an old trigger's event reach another task."""
+        table, *indexes = self.query("SELECT sql FROM sqlite_master WHERE tbl_name='trigger' AND sql IS NOT NULL")
+        changed, count = re.subn(r"PRIMARY KEY \(id\)", "PRIMARY KEY (id AUTOINCREMENT)", table["sql"])
+        assert count == 1, table
+        with contextlib.closing(sqlite3.connect(self.home / "airflow.db")) as database:
+            database.executescript(";".join(['DROP TABLE "trigger"', changed, *(each["sql"] for each in indexes)]))
 
     def _environment_of(self, account):
         connections = {f"AIRFLOW_CONN_{name.upper()}": value for name, value in self._connections[account].items()}

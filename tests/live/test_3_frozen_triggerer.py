@@ -4,6 +4,8 @@ import signal
 
 import pytest
 
+from tests.live.task import messages
+
 pytestmark = pytest.mark.task(deferrable=True)
 
 
@@ -17,12 +19,27 @@ def thaw(airflow):
     airflow.signal(airflow.triggerers[0], signal.SIGCONT)
 
 
+def let_the_thawed_one_act(task):
+    """Gives its log, whose last lines Airflow may drop. So we also see it through two more heartbeats."""
+    path = min(task.log_files("attempt=1.log.trigger.*"), key=lambda path: int(path.name.split(".")[-2]))
+    log = task.airflow.until(lambda: messages(path), lambda log: "invoking on_kill" in log or "fired event" in log)
+    heartbeats = set()
+
+    def count_heartbeats():
+        (row,) = task.airflow.query("SELECT latest_heartbeat FROM job WHERE id=?", int(path.name.split(".")[-2]))
+        heartbeats.add(row["latest_heartbeat"])
+        return len(heartbeats)
+
+    task.airflow.until(count_heartbeats, lambda count: count > 2)
+    return log
+
+
 def test_the_job_lives(task):
     driver = task.waits()
     task.together(freeze_and_start_another)
     task.is_followed_by(triggerers=2)
     task.together(thaw)
-    task.logs_line("The trigger was cancelled, but the task is deferred. The job goes on.")
+    assert "invoking on_kill" in let_the_thawed_one_act(task)
     task.assert_job_lives(driver)
     task.world.exit(driver)
     task.assert_ends("success")
@@ -34,7 +51,7 @@ def test_the_job_of_a_later_try_lives(task):
     task.clear()
     driver = task.waits(driver=2, try_number=2)
     task.together(thaw)
-    task.logs_line("trigger completed")
+    let_the_thawed_one_act(task)
     task.assert_job_lives(driver)
     task.world.exit(driver)
     task.assert_ends("success", tries=2, drivers=2)
@@ -46,5 +63,5 @@ def test_a_task_that_succeeded_meanwhile_stays_so(task):
     task.world.exit(driver)
     task.assert_ends("success")
     task.together(thaw)
-    task.airflow.until(task.log, lambda log: log.count("trigger completed") == 2)
+    let_the_thawed_one_act(task)
     task.assert_ends("success")
