@@ -132,9 +132,12 @@ def test_a_manifests_secret_never_reaches_the_outcome():
 
 
 def test_a_webhooks_refusal_of_the_driver():
-    error = """failed to run spark-submit: WARN NativeCodeLoader
-    Exception in thread "main" KubernetesClientException: Failure executing: POST. Message: admission webhook "policy" denied the request: no root. Received status: Status(code=400)
-    at io.fabric8.Something"""
+    error = (
+        "failed to run spark-submit: WARN NativeCodeLoader\n"
+        'Exception in thread "main" KubernetesClientException: Failure executing: POST. '
+        'Message: admission webhook "policy" denied the request: no root. Received status: Status(code=400)\n'
+        "\tat io.fabric8.Something"
+    )
     ending = verdict_on(application("FAILED", error=error)).outcome.ending
 
     assert ending.cause == "admission_refused"

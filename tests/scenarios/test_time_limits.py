@@ -5,8 +5,9 @@ from datetime import timedelta
 import pytest
 from airflow.providers.common.compat.sdk import AirflowTaskTimeout
 
-from airflow_spark_lifecycle import SparkInfrastructureError
+from airflow_spark_lifecycle import SparkInfrastructureError, compat
 from airflow_spark_lifecycle.model import attempts
+from airflow_spark_lifecycle.tasks import waiting
 from tests.scenarios.jobs import AT_ONCE, Job
 from tests.support.world import eventually
 
@@ -81,4 +82,18 @@ def test_lost_node_ends_the_try_and_no_second_driver_starts(world, task, monkeyp
         assert "won't go" in str(job.start().error())
         assert len(world.drivers()) == 1
 
+    world.assert_nothing_left(drivers=1)
+
+
+@pytest.mark.modes("deferred")
+@pytest.mark.backends("kubeflow")
+def test_airflow_2_only_kills_a_new_operator_when_the_time_is_up(world, task, monkeypatch):
+    run = task(execution_timeout=timedelta(seconds=1)).start(paused=True)
+    world.running_driver()
+    monkeypatch.setattr(compat, "KILLS_BEFORE_RESUMING", True)
+    monkeypatch.setattr(waiting, "get_current_context", lambda: run.context)
+
+    run.task.build().on_kill()
+
+    assert run.ti.xcoms["outcome"]["state"] == "timed_out"
     world.assert_nothing_left(drivers=1)
