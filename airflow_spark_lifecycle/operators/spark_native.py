@@ -165,7 +165,7 @@ class SparkNativeOperator(SubmittingOperator):
 
     def _spark_job(self, **overrides: Any) -> SparkJob:
         job = SparkJob(**{name: getattr(self, name) for name in _JOB_ARGUMENTS} | overrides)
-        base = Path(self.dag.folder) if self.has_dag() else Path()
+        base = Path(dag.folder) if (dag := self.get_dag()) else Path()
         return ship_local_files(job, properties_file=self.properties_file, base=base)
 
     def _secrets(self) -> list[str]:
