@@ -63,8 +63,7 @@ def test_no_worker_had_to_wait_for_a_trigger(played):
 
 
 def test_the_cluster_is_empty(played):
-    left = tiers.sandbox_at(played.tier.kubeconfig.parent).leftovers_after(60)
-    assert not [each for each in left if f" {played.namespace}/" in each]
+    assert not tiers.sandbox_at(played.tier.kubeconfig.parent).leftovers_after(60)
 
 
 def test_airflow_listens_on_loopback_only(stage):
