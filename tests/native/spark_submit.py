@@ -35,7 +35,10 @@ def under(prefix, settings):
 
 @contextlib.contextmanager
 def spark_submit(kubeconfig, folder):
-    """Gives `submit(job, namespace, pod_name)`, which calls the class that the spark-submit script runs."""
+    """Gives `submit(job, namespace, pod_name)`, which calls the class that the spark-submit script runs.
+
+    Once for each namespace: Spark names the driver's ConfigMap once for each JVM.
+    """
     master = f"k8s://{Admin(kubeconfig).cluster['server']}"
     with _jvm(kubeconfig, folder) as gateway:
 

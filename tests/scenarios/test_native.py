@@ -253,26 +253,30 @@ def test_the_sensor_follows_a_driver_of_plain_spark_submit(world, tmp_path):
         connection = world.connections["worker"]
         return Task(world, lambda: SparkApplicationSensor(task_id=task_id, kubernetes_conn_id=connection, **arguments))
 
+    job = SparkJob(
+        application="local:///app/job.py",
+        image=world.tier.shell_image,
+        driver_pod_template=Job().pod_template(world, marks.DRIVER_CONTAINER),
+        conf={"spark.kubernetes.driver.label.report": "daily", "spark.kubernetes.driver.request.cores": "10m"},
+    )
     with spark_submit(world.tier.kubeconfig, tmp_path) as submit:
-        for report in ("daily", "weekly"):
-            job = SparkJob(
-                application="local:///app/job.py",
-                image=world.tier.shell_image,
-                driver_pod_template=Job().pod_template(world, marks.DRIVER_CONTAINER),
-                conf={"spark.kubernetes.driver.label.report": report, "spark.kubernetes.driver.request.cores": "10m"},
-            )
-            submit(job, world.namespace, f"{world.name}-{report}")
-    daily, weekly = world.running_driver(1), world.running_driver(2)
+        submit(job, world.namespace, f"{world.name}-daily")
+    daily = world.running_driver(1)
+    # A newer copy, which a sensor that ignored the labels would follow.
+    metadata = {"name": f"{world.name}-weekly", "labels": {"spark-role": "driver", "report": "weekly"}}
+    world.create(PODS, {"metadata": metadata, "spec": daily["spec"]})
+    weekly = world.running_driver(2)
     by_labels = sensor("labels", driver_labels={"report": "daily"}, deferrable=True).start()
-    by_name = sensor("name", driver_pod_name=f"{world.name}-weekly", attach_log=True).start()
-    for run in (by_labels, by_name):
+    by_name = sensor("name", driver_pod_name=f"{world.name}-daily").start()
+    failing = sensor("failing", driver_pod_name=f"{world.name}-weekly", attach_log=True).start()
+    for run in (by_labels, by_name, failing):
         run.until_logged("is running")
     world.exit(daily, 0)
     world.exit(weekly, 3)
 
-    assert by_labels.result()["driver_pod"] == f"{world.name}-daily"
-    assert isinstance(by_name.error(), SparkJobError)
-    assert by_name.outcome["exit_code"] == 3
-    assert "driver exits with 3" in by_name.task.log
+    assert by_labels.result()["driver_pod"] == by_name.result()["driver_pod"] == f"{world.name}-daily"
+    assert isinstance(failing.error(), SparkJobError)
+    assert failing.outcome["exit_code"] == 3
+    assert "driver exits with 3" in failing.task.log
     assert marks.PREFIX not in str(world.pods.versions)
     assert not any(is_deleting(world.reread(pod)) for pod in (daily, weekly))
