@@ -44,10 +44,11 @@ def _by_size(waiting):
             f"{_time(each['exit']['median'])}, {_time(each['exit']['worst'])}",
             _bytes(each["idle"]["bytes_per_task"]),
             f"{_time(each['start']['seconds'])}, {each['start']['requests']:,} requests",
+            _time(each["start"]["blocked_seconds"]),
         )
         for each in waiting["trials"]
     ]
-    return _table((*header, "Starting them all"), lines)
+    return _table((*header, "Starting them all", "Longest stall while starting"), lines)
 
 
 def _waiting(waiting):
@@ -109,7 +110,12 @@ def _logs(logs):
     )
     blocked = logs["blocked_seconds"]
     yield Row(
-        "Longest stall of the loop", _time(blocked), "", _time(_BLOCKED_SECONDS), blocked < _BLOCKED_SECONDS, load
+        "Longest stall of the loop",
+        f"{_time(blocked)}; longest garbage collection {_time(logs['garbage_collection_seconds'])}",
+        "",
+        _time(_BLOCKED_SECONDS),
+        blocked < _BLOCKED_SECONDS,
+        load,
     )
 
 

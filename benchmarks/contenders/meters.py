@@ -47,6 +47,7 @@ class Watchdog:
 
     def __init__(self):
         self.longest_seconds = self.longest_cpu_seconds = self.longest_collection_seconds = 0
+        self.longest_other_seconds = self._collecting_seconds = 0
         gc.callbacks.append(self._time_collection)
         self._task = asyncio.create_task(self._tick())
 
@@ -55,13 +56,16 @@ class Watchdog:
             self._collecting_since = time.monotonic()
         else:
             seconds = time.monotonic() - self._collecting_since
+            self._collecting_seconds += seconds
             self.longest_collection_seconds = max(self.longest_collection_seconds, seconds)
 
     async def _tick(self):
         while True:
-            wall, cpu = time.monotonic(), time.thread_time()
+            wall, cpu, self._collecting_seconds = time.monotonic(), time.thread_time(), 0
             await asyncio.sleep(_TICK_SECONDS)
-            self.longest_seconds = max(self.longest_seconds, time.monotonic() - wall - _TICK_SECONDS)
+            overdue = time.monotonic() - wall - _TICK_SECONDS
+            self.longest_seconds = max(self.longest_seconds, overdue)
+            self.longest_other_seconds = max(self.longest_other_seconds, overdue - self._collecting_seconds)
             self.longest_cpu_seconds = max(self.longest_cpu_seconds, time.thread_time() - cpu)
 
     async def stop(self):
@@ -71,5 +75,6 @@ class Watchdog:
         return {
             "blocked_seconds": self.longest_seconds,
             "blocked_cpu_seconds": self.longest_cpu_seconds,
+            "blocked_seconds_without_collections": self.longest_other_seconds,
             "garbage_collection_seconds": self.longest_collection_seconds,
         }
