@@ -64,7 +64,7 @@ class SparkApplicationTrigger(BaseTrigger):
         server_key: str | None = None,
         **from_a_newer_release: Any,
     ) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.application_name = application_name
         self.namespace = namespace
         self.get_logs = get_logs
