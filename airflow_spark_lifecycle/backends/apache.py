@@ -130,7 +130,7 @@ def _restart_config(application: Object) -> Object:
 def _deciding_state(status: Object) -> Object:
     """The terminated states say nothing of the outcome: the one before them does."""
     history = status.get("stateTransitionHistory") or {}
-    newest_first = (status.get("currentState") or {}, *map(history.get, sorted(history, key=int, reverse=True)))
+    newest_first = (status.get("currentState") or {}, *(history[key] for key in sorted(history, key=int, reverse=True)))
     return next((each for each in newest_first if each.get("currentStateSummary") not in _TERMINATED), {})
 
 
