@@ -13,6 +13,7 @@ from functools import partial
 from tests.simulation.scenario import BACKENDS
 
 _SEEDS_SHOWN = 5
+_PROGRESS_EVERY = 5000
 
 
 def main():
@@ -45,9 +46,12 @@ def replay(history):
 
 def survey(histories, arguments):
     started, failures, excuses = time.monotonic(), defaultdict(list), Counter()
-    for history in histories:
+    for done, history in enumerate(histories, start=1):
+        if done % _PROGRESS_EVERY == 0:
+            print(f"{done:,} done after {time.monotonic() - started:.0f} s.", flush=True)
         excuses.update({f"{each.guarantee}: {each.excuse}" for each in history.excused})
         for violation in history.violations[:1]:
+            print(f"Seed {history.seed} broke a guarantee: {violation.text}", flush=True)
             failures[f"{violation.guarantee}, {history.scenario.backend}: {violation.text}"].append(history)
     print(f"{arguments.histories:,} histories in {time.monotonic() - started:.0f} s. Those that met a known limit:")
     for excuse, count in sorted(excuses.items()):
