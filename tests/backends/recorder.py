@@ -4,8 +4,6 @@ pytest tests/scenarios --tier cluster --namespace NAME -p tests.backends.recorde
 """
 
 import asyncio
-import json
-import re
 import threading
 from pathlib import Path
 
@@ -15,8 +13,6 @@ from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.resources import EVENTS, JOBS, PODS, dig, labels_of
 from airflow_spark_lifecycle.kube.watch import Scope, list_and_watch
 from tests.backends import traces
-
-_HOST = re.compile(r"https?://[^/\s\"]+")
 
 
 def pytest_addoption(parser):
@@ -43,7 +39,6 @@ class _Recording:
     def _note(self, obj, kept):
         matters = {"Pod": labels_of(obj).get("spark-role") == "driver", "Event": obj.get("reason") == "Killing"}
         if matters.get(self._kind, True) and obj["metadata"]["name"].startswith(self._prefix):
-            kept = json.loads(_HOST.sub("https://kubernetes.default.svc", json.dumps(kept)))
             at = clock.now().format("YYYY-MM-DDTHH:mm:ss.SS[Z]")
             self._changes.append(
                 (int(dig(obj, "metadata", "resourceVersion")), at, self._kind, obj["metadata"]["uid"], kept)
@@ -71,5 +66,6 @@ def pytest_runtest_call(item):
     variant = [value for value in item.callspec.params.values() if isinstance(value, str)]
     backend = item.callspec.params["backend"]
     name = "-".join([item.originalname.removeprefix("test_"), *(each for each in variant if each != backend)])
-    traces.write(item.config.option.record_to / backend / f"{name}.jsonl", in_order)
+    if in_order:
+        traces.write(item.config.option.record_to / backend / f"{name}.jsonl", in_order)
     return result

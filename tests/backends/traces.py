@@ -4,11 +4,15 @@ A trace has a line for each change: the time, the object's kind and UID, and a J
 """
 
 import json
+import re
 from pathlib import Path
 
 from airflow_spark_lifecycle.model import marks
 
 FOLDER = Path(__file__).parent / "recorded"
+
+_HOST = re.compile(r"https?://[^/\s]+")
+_STACK_FRAMES = re.compile(r"\n\tat .*", re.DOTALL)
 
 ALL = True
 _METADATA = {
@@ -71,11 +75,13 @@ def trimmed(kind, obj):
 
 
 def _keep(value, shape):
-    if shape is ALL:
-        return value
+    if isinstance(value, str):
+        return _HOST.sub("https://kubernetes.default.svc", _STACK_FRAMES.sub("\n\tat ...", value))
     if isinstance(value, list):
         return [_keep(each, shape) for each in value]
-    inner = {key: shape.get(key, shape.get("*")) for key in value}
+    if not isinstance(value, dict):
+        return value
+    inner = {key: shape is ALL or shape.get(key, shape.get("*")) for key in value}
     return {key: _keep(value[key], inner[key]) for key in value if inner[key] and value[key] is not None}
 
 

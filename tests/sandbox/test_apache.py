@@ -1,11 +1,13 @@
 """The stand-in controller has the habits of the Apache operator."""
 
+import pendulum
+
 from airflow_spark_lifecycle.kube.resources import PODS, Ref, dig, is_deleting
 from airflow_spark_lifecycle.sandbox.controllers.apache_submission import APPLICATIONS
 from tests.sandbox.harness import AWAIT_CUE, CUES, HOLD, IMAGE, eventually, shell
 
 
-async def submit(space, *containers, finalizers=(), **tolerations):
+async def submit(space, *containers, finalizers=(), annotations=None, **tolerations):
     template = {"metadata": {"finalizers": finalizers}, "spec": {"containers": containers, "volumes": [CUES]}}
     spec = {
         "runtimeVersions": {"sparkVersion": "4.0.0"},
@@ -13,7 +15,7 @@ async def submit(space, *containers, finalizers=(), **tolerations):
         "driverSpec": {"podTemplateSpec": template},
         "applicationTolerations": tolerations,
     }
-    application = await space.create(APPLICATIONS, "job", spec=spec)
+    application = await space.create(APPLICATIONS, "job", metadata={"annotations": annotations}, spec=spec)
     return application, Ref.to(PODS, await eventually(lambda: space.client.get(PODS, space.name, "job-0-driver")))
 
 
@@ -45,3 +47,13 @@ async def test_it_goes_on_without_the_held_driver_once_its_patience_ends(space):
 async def test_a_sidecar_decides_unless_the_drivers_container_is_named(space):
     application, _ = await submit(space, shell(AWAIT_CUE), shell("true", "sidecar"))
     assert (await history_at_the_end(space, application))[-2:] == ["Succeeded", "ResourceReleased"]
+
+
+async def test_a_job_needs_more_passes_than_one_period_of_the_rate_limit_has(space):
+    limit = {"sandbox.airflow-spark-lifecycle/rate-limit-seconds": "3"}
+    application, driver = await submit(space, shell(AWAIT_CUE), annotations=limit)
+    await space.until(application, lambda seen: state(seen) == "RunningHealthy")
+    await space.cue(driver)
+    released = await space.until(application, lambda seen: state(seen) == "ResourceReleased")
+    times = released["metadata"]["creationTimestamp"], released["status"]["currentState"]["lastTransitionTime"]
+    assert pendulum.interval(*map(pendulum.parse, times)).total_seconds() >= 3

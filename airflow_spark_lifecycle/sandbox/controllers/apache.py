@@ -6,6 +6,7 @@ import copy
 import logging
 
 from airflow_spark_lifecycle.kube import finalizers
+from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.errors import Conflict, NotFound
 from airflow_spark_lifecycle.kube.resources import PODS, Object, Ref, dig, finalizers_of, is_deleting
 from airflow_spark_lifecycle.kube.transport import Request
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 FINALIZER = "sparkapplications.spark.apache.org/finalizer"
 
 _MISSING_DRIVER_GRACE_MILLIS = 60_000
+_PASSES_PER_PERIOD = 5
 _RESTART_BACKOFF_MILLIS = 30_000
 _TIMEOUT_MILLIS = 300_000
 _TIMEOUTS = {
@@ -39,7 +41,14 @@ class ApacheController(Controller):
     resource = APPLICATIONS
     application_label = APP_NAME_LABEL
 
+    def __init__(self, client: Client) -> None:
+        super().__init__(client)
+        self._periods: dict[str, tuple[float, int]] = {}
+        """When each application's period ends, by UID, and its passes so far."""
+
     async def reconcile(self, application: Object) -> float | None:
+        if not is_deleting(application) and (pause := self._throttle(application)):
+            return pause
         ref, held = Ref.to(APPLICATIONS, application), finalizers_of(application)
         if FINALIZER not in held:
             if not is_deleting(application):
@@ -55,6 +64,14 @@ class ApacheController(Controller):
         if state_of(status) != state:
             log.info("%s/%s is %s", *key_of(application), state_of(status))
         return seconds
+
+    def _throttle(self, application: Object) -> float:
+        """The real period is 15 s. Here there is none unless it is asked for, so that short jobs stay short."""
+        now, uid = asyncio.get_running_loop().time(), application["metadata"]["uid"]
+        self._periods = {key: period for key, period in self._periods.items() if period[0] > now}
+        ends, passes = self._periods.get(uid, (now + fault_number(application, "rate-limit-seconds"), 0))
+        self._periods[uid] = (ends, passes + 1)
+        return ends - now if passes >= _PASSES_PER_PERIOD else 0
 
     async def _step(self, application: Object, status: Object) -> float | None:
         state = state_of(status)
