@@ -180,6 +180,6 @@ async def test_a_reload_that_points_at_another_server_is_refused(stand_ins, stag
         proxy.accepts = lambda token: False
         proxy.interrupt(close, verb="watch")
 
-        assert "another API server" in await waiter.status()
+        await waiter.logged("another API server")
         assert len(other.requests) == requests_of_newcomer
         assert not newcomer.task.done()

@@ -2,13 +2,7 @@ import pytest
 
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
 from tests.sandbox.harness import Space
-from tests.support.sandbox import new_namespace, sandbox
-
-
-@pytest.fixture(scope="session")
-def stand_ins():
-    with sandbox() as running:
-        yield running
+from tests.support.sandbox import new_namespace
 
 
 @pytest.fixture

@@ -50,9 +50,10 @@ def _mortal_processes(monkeypatch):
         if request.method == "GET" or request.path.endswith("reviews"):
             return await send(transport, request)
         process.before_write(f"{request.method} {request.path}")
-        answer = await send(transport, request)
-        process.after_write()
-        return answer
+        try:
+            return await send(transport, request)
+        finally:  # A write that met a conflict counts too.
+            process.after_write()
 
     def mortal_save(store, key, value):
         process = _process.get() or Process(0, False)

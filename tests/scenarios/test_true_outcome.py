@@ -205,9 +205,7 @@ def test_silent_controller_neither_hides_a_success_nor_runs_it_again(world, task
 def test_everything_is_removed_between_the_event_and_the_worker(world, task):
     def remove_everything():
         for obj in (world.application(), world.driver()):
-            if world.reread(obj):
-                world.merge(obj, {"metadata": {"finalizers": None}})
-                world.delete(obj)
+            world.remove(obj)
         eventually(world.leftovers, lambda left: not left)
 
     run = task(Job(AT_ONCE)).start(paused=True)

@@ -157,6 +157,10 @@ class World:
     def delete(self, obj, **options):
         self.run(self.client.delete(self._ref(obj), **options))
 
+    def remove(self, obj):
+        """Whatever holds it."""
+        self.run(self._remove(self._ref(obj)))
+
     def reread(self, obj):
         return self.run(self.client.reread(self._ref(obj)))
 
