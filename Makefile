@@ -7,6 +7,9 @@ INSTALLED := $(VENV)/installed
 PYTEST := $(BIN)/pytest --dist loadgroup
 OWN_TIERS := --ignore=tests/live --ignore=tests/node
 
+# Without cached bytecode, each of the many Airflow processes would compile Airflow anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .PHONY: demo demo-node lint test test-live test-node test-cluster test-install test-matrix simulate bench
@@ -15,7 +18,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints constraints.txt \
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt \
 		--editable '.[sandbox]' --group test --group lint
 	touch $@
 
