@@ -19,7 +19,7 @@ from airflow_spark_lifecycle.model import marks
 from airflow_spark_lifecycle.model.application import Application
 from airflow_spark_lifecycle.model.assignment import Target
 from airflow_spark_lifecycle.model.attempts import given_up_at
-from airflow_spark_lifecycle.model.driver import FINAL_PHASES, Driver, read_driver
+from airflow_spark_lifecycle.model.driver import FINAL_PHASES, Driver, has_finished, read_driver
 from airflow_spark_lifecycle.model.identity import Owner
 from airflow_spark_lifecycle.model.stored import format_time
 
@@ -118,7 +118,8 @@ class _Finalizing:
             self._late_driver_until = 0.0
         may_rerun = application is not None and application.ref.uid in self._refused and application.progress.will_retry
         for pod in pods:
-            await self._remove_pod(reads.as_driver(self._backend, pod), may_release=not may_rerun)
+            is_kept = self._keep and has_finished(pod)
+            await self._remove_pod(reads.as_driver(self._backend, pod), is_kept=is_kept, may_release=not may_rerun)
         # Last, so that a crash before it leaves the record for the retry.
         if application is not None and not self._application_is_done and not self._any_still_held(drivers):
             await self._release_application(application)
@@ -149,8 +150,7 @@ class _Finalizing:
         if (job := await reads.get_submit_job(self._client, self._target)) and application.ref.uid in job.owner_uids:
             await self._write(job.ref.uid, self._client.delete(job.ref))
 
-    async def _remove_pod(self, pod: Driver, *, may_release: bool) -> None:
-        is_kept = self._keep and pod.phase in FINAL_PHASES
+    async def _remove_pod(self, pod: Driver, *, is_kept: bool, may_release: bool) -> None:
         if not is_kept and not pod.deleting:
             if self._keep:
                 self._journal.warn(f"Not keeping pod {pod.name}: a container of it is still running.")

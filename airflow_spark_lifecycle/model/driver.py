@@ -140,6 +140,13 @@ def read_driver(pod: Object, attempt_id: str | None = None) -> Driver:
     )
 
 
+def has_finished(pod: Object) -> bool:
+    """The phase turns final seconds after the last container's exit, once native sidecars and the network are gone."""
+    states = [each.get("state") or {} for each in dig(pod, "status", "containerStatuses") or ()]
+    all_exited = bool(states) and all("terminated" in each for each in states)
+    return dig(pod, "status", "phase") in FINAL_PHASES or (all_exited and dig(pod, "spec", "restartPolicy") == "Never")
+
+
 def read_event(event: Object) -> Note:
     path = dig(event, "involvedObject", "fieldPath") or ""
     return Note(

@@ -166,6 +166,18 @@ def test_a_kept_failure_stays_across_the_retry(world, task):
     assert is_finalized(kept)
 
 
+@pytest.mark.backends("native")
+@pytest.mark.modes("blocking")
+def test_a_driver_is_kept_although_its_pods_phase_is_not_final_yet(world, task):
+    slow_to_stop = "trap 'sleep 4; exit' TERM; while :; do sleep 1 & wait; done"
+    proxy = {"name": "proxy", "image": world.tier.shell_image, "command": ["sh", "-c", slow_to_stop]}
+    run = task(Job(pod={"initContainers": [{**proxy, "restartPolicy": "Always"}]}), delete_on_termination=False).start()
+    world.exit(world.running_driver(), 0)
+
+    assert run.result()["state"] == "succeeded"
+    assert not is_deleting(world.driver(holds=lambda pod: pod["status"]["phase"] == "Succeeded"))
+
+
 @pytest.mark.modes("blocking")
 def test_keeping_never_keeps_a_live_sidecar(world, task):
     run = task(Job(AT_ONCE, sidecar=LASTING_SIDECAR), delete_on_termination=False).start()

@@ -81,6 +81,8 @@ class PodWorker:
         await self._live()
         interrupted = self._deleted.is_set()
         await self._stop_containers()
+        if not interrupted and not self._failure:
+            await self._report(ended=False)  # A kubelet may give the last exit before the final phase.
         # This is the last report, so a pod that is deleted after it has finished keeps its old observedGeneration.
         await self._report(ended=True)
         await self._deleted.wait()
@@ -208,8 +210,6 @@ class PodWorker:
 
     async def _report(self, *, ended: bool) -> None:
         containers = self.containers.values()
-        if not ended and not any(each.running or "waiting" in each.state for each in containers):
-            return  # The final report follows at once, and a kubelet gives the exit and the phase together.
         phase = status.phase(containers, ended=ended)
         report = {
             "phase": phase,

@@ -113,6 +113,7 @@ def kubelet():
         "resolvConf": "",
         "nodeLeaseDurationSeconds": 8,  # Renewed every quarter of this.
         "maxPods": 250,
+        "syncFrequency": "5s",  # A change to a downward API volume can miss its sync, and wait for the next.
         # The machine is not the kubelet's to manage.
         "cgroupDriver": "cgroupfs",
         "cgroupsPerQOS": False,
