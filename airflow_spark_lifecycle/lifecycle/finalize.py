@@ -11,7 +11,7 @@ from airflow_spark_lifecycle.kube import clock, finalizers, patches
 from airflow_spark_lifecycle.kube.backoff import Backoff
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.errors import Conflict, KubeError, NotFound, Unavailable
-from airflow_spark_lifecycle.kube.resources import Object, labels_of
+from airflow_spark_lifecycle.kube.resources import PODS, Object, Ref, is_deleting, labels_of
 from airflow_spark_lifecycle.lifecycle import reads
 from airflow_spark_lifecycle.lifecycle.halt import check_owner
 from airflow_spark_lifecycle.lifecycle.journal import Journal
@@ -119,6 +119,8 @@ class _Finalizing:
         may_rerun = application is not None and application.ref.uid in self._refused and application.progress.will_retry
         for pod in pods:
             is_kept = self._keep and has_finished(pod)
+            if is_kept and application is not None:
+                await self._give_owner(pod, application)
             await self._remove_pod(reads.as_driver(self._backend, pod), is_kept=is_kept, may_release=not may_rerun)
         # Last, so that a crash before it leaves the record for the retry.
         if application is not None and not self._application_is_done and not self._any_still_held(drivers):
@@ -149,6 +151,12 @@ class _Finalizing:
     async def _remove_submit_job(self, application: Application) -> None:
         if (job := await reads.get_submit_job(self._client, self._target)) and application.ref.uid in job.owner_uids:
             await self._write(job.ref.uid, self._client.delete(job.ref))
+
+    async def _give_owner(self, pod: Object, application: Application) -> None:
+        """So that a kept pod goes with its application, as when that has a TTL."""
+        ref, metadata = Ref.to(PODS, pod), pod["metadata"]
+        if ref.uid != application.ref.uid and not metadata.get("ownerReferences") and not is_deleting(pod):
+            await self._write(f"own {ref.uid}", finalizers.add_owner(self._client, ref, application.ref))
 
     async def _remove_pod(self, pod: Driver, *, is_kept: bool, may_release: bool) -> None:
         if not is_kept and not pod.deleting:

@@ -100,8 +100,8 @@ def belongs(driver: Driver, target: Target, application: Application | None) -> 
         return driver.submission == target.submission
     if driver.application_uids and target.uid is not None:
         return target.uid in driver.application_uids
-    if application is None:
-        return target.uid is None
+    if application is None or (target.submission is not None and target.uid is not None):
+        return target.uid is None  # Every driver of a submission of ours has its label.
     return driver.ref.resource != application.ref.resource and driver.created_at >= application.created_at
 
 

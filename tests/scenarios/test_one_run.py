@@ -166,6 +166,17 @@ def test_a_kept_failure_stays_across_the_retry(world, task):
     assert is_finalized(kept)
 
 
+@pytest.mark.backends("kubeflow")
+@pytest.mark.modes("blocking")
+def test_a_kept_driver_goes_with_its_application_although_it_had_no_owner(world, task):
+    assert task(Job(AT_ONCE, faults={"no-owner": "true"}), delete_on_termination=False).start().result()
+    assert not is_deleting(world.reread(world.driver()))
+
+    world.delete(world.application())
+
+    world.assert_nothing_left(drivers=1)
+
+
 @pytest.mark.backends("native")
 @pytest.mark.modes("blocking")
 def test_a_driver_is_kept_although_its_pods_phase_is_not_final_yet(world, task):

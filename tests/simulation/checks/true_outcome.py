@@ -100,8 +100,15 @@ class TrueOutcome:
     def _check_refusal(self, said):
         world = self._world
         is_blocked = any(run.node_is_lost for run in world.kubelet.drivers) or world.network.longest_outage > 50
+        is_blocked |= world.scenario.exact_name and self._operator_keeps_the_name()
         if not (is_blocked or world.store.terminating or "create namesake" in world.struck):
             world.checks.report(_GUARANTEE, f"Nothing stood in the way of submitting, but the task says {said}.")
+
+    def _operator_keeps_the_name(self):
+        """A stalled operator doesn't take its own finalizer off a deleted application."""
+        world = self._world
+        present = (each for each in world.applications.values() if each.uid in world.store.by_uid)
+        return any(each.deleted_at is not None and each.finalized_by is not None for each in present)
 
 
 def hidden_success(world, run):
