@@ -1,4 +1,4 @@
-"""Replays what the real operators did: Kubeflow 2.5.2 and Apache 1.0.0, on a real node."""
+"""Replays what the real operators did: Kubeflow 2.5.2, Apache 1.0.0 and Stackable 26.3.0, on a real node."""
 
 import pendulum
 import pytest
@@ -101,8 +101,10 @@ def test_apaches_rate_limit_is_waited_out(name):
     assert (seen_at - replay.outcome(joining_at=0).ending.at).total_seconds() < progress.patience_seconds
 
 
-@pytest.mark.parametrize("operator", ["kubeflow", "apache"])
-def test_the_runs_that_the_docs_name_are_on_record(operator):
+@pytest.mark.parametrize(
+    ("operator", "restart"), [("kubeflow", "restart"), ("apache", "restart"), ("stackable", "second-driver")]
+)
+def test_the_runs_that_the_docs_name_are_on_record(operator, restart):
     seen = {path.stem for path in (traces.FOLDER / operator).glob("*.jsonl")}
 
-    assert seen >= {"success", "failure", "deleted-at-exit", "restart", "cancel"}
+    assert seen >= {"success", "failure", "deleted-at-exit", "sidecar-lives-on", restart, "cancel"}
