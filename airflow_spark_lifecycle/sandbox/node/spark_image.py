@@ -56,6 +56,8 @@ def environment(java_home: Path) -> dict[str, str]:
         "JAVA_HOME": str(java_home),
         "SPARK_HOME": str(home()),
         "SPARK_LOCAL_IP": ADDRESS,
+        # Jobs here are short, and the optimizing compiler would cost more than it saves.
+        "SPARK_SUBMIT_OPTS": "-XX:TieredStopAtLevel=1",
         "PYSPARK_PYTHON": sys.executable,
     }
 
