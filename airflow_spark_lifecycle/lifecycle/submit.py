@@ -136,9 +136,10 @@ class _Admission:
         left_pods = [pod for pod in pods if labels_of(pod).get(marks.SUBMISSION_LABEL) not in stays]
         acted = False
         for candidate in leaving:
-            acted |= await self._finalize_once(candidate.application.target, keep=terms.keeps(candidate.succeeded))
+            keep = terms.keeps(candidate.succeeded)
+            acted |= await self._finalize_once(candidate.application.target, pods, keep=keep)
         for pod in left_pods:
-            acted |= await self._finalize_once(_orphan(self._job, pod))
+            acted |= await self._finalize_once(_orphan(self._job, pod), pods)
         if not leaving and not left_pods:
             return True
         if acted or not self._is_out_of_patience():
@@ -149,10 +150,13 @@ class _Admission:
             raise SubmissionError(f"Not submitting: {', '.join(live)}, of an earlier try, won't go and may be running.")
         return True
 
-    async def _finalize_once(self, target: Target, *, keep: bool = False) -> bool:
-        if target.submission in self._cleared:
+    async def _finalize_once(self, target: Target, pods: Sequence[Object] = (), *, keep: bool = False) -> bool:
+        """And again for each pod that is born afterwards."""
+        its_own = (pod for pod in pods if labels_of(pod).get(marks.SUBMISSION_LABEL) == target.submission)
+        present = {target.submission, *(pod["metadata"]["uid"] for pod in its_own)}
+        if present <= self._cleared:
             return False
-        self._cleared.add(target.submission)
+        self._cleared |= present
         self._journal.note(f"Clearing away {target}, of an earlier try.")
         owner, force = self._job.owner, self._job.origin.terms.force_delete
         await finalize(self._client, target, self._journal, keep=keep, owner=owner, force=force)

@@ -191,6 +191,9 @@ def _is_the_one(application: Application, case: Case, pods: Sequence[Sighting]) 
     if case.deployment is not None and application.submission is not None:
         return application.submission == case.target.submission
     drivers = (replace(each.pod, submission=None) for each in pods if each.pod and each.is_driver)
+    if case.deployment is not None and application.origin is None:
+        # With no mark of ours on it, it is a namesake unless it owns the driver.
+        return any(application.ref.uid in driver.application_uids for driver in drivers)
     return any(belongs(driver, application.target, application) for driver in drivers)
 
 

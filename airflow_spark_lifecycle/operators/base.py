@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
+import pendulum
 from airflow.providers.common.compat.sdk import AirflowSkipException, AirflowTaskTimeout, mask_secret
 
 from airflow_spark_lifecycle import compat, settings
@@ -96,7 +98,10 @@ class SubmittingOperator(WaitingTask):
 
     def _owner(self, ti: Any) -> Owner:
         now, limit = clock.now(), self.execution_timeout if self.wait_for_completion else None
-        return Owner(ti.try_number, now, after(now, limit.total_seconds()) if limit else None)
+        # Airflow's own start: a worker that was frozen until now must not seem younger than the try that replaced it.
+        started = getattr(ti, "start_date", None)
+        since = min(now, pendulum.instance(started)) if isinstance(started, datetime) else now
+        return Owner(ti.try_number, since, after(now, limit.total_seconds()) if limit else None)
 
     def _job(self, context: Any, prepared: Prepared, owner: Owner) -> Job:
         for secret in prepared.secrets:

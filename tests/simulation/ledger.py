@@ -46,7 +46,8 @@ class Ledger(dict):
             entry.owning_try = max(entry.owning_try, json.loads(annotations[marks.OWNER_ANNOTATION])["try_number"])
             if is_gone or deleting(obj):
                 entry.deleted_at, entry.deleted_by = world.loop.now, actor
-        if is_gone or (not is_held and (deleting(obj) or marks.FINALIZED_ANNOTATION in annotations)):
-            entry.finalized_by = entry.finalized_by or worker
+        is_finalized = is_gone or (not is_held and (deleting(obj) or marks.FINALIZED_ANNOTATION in annotations))
+        if is_finalized and entry.finalized_by is None:
+            entry.finalized_by = worker
         if is_gone:
             world.reach("application gone")

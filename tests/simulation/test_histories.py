@@ -9,6 +9,13 @@ from tests.simulation.world import simulate
 
 _HISTORIES = 2000
 _BATCH = 250
+_RARE = {
+    "a TTL takes the application of a kept, ownerless driver": 2668,
+    "a stale waiter meets a namesake's driver": 5019,
+    "a driver is born after the clearing": 8976,
+    "the sweeper meets a namesake that is older than the orphan": 9839,
+    "a worker that froze before it began wakes past its time limit": 13767,
+}
 
 
 @pytest.mark.parametrize("first", range(0, _HISTORIES, _BATCH))
@@ -17,6 +24,11 @@ def test_the_guarantees_hold(first):
     broken = {history.seed: history.violations[0] for history in histories if history.violations}
     assert not broken, "To replay one: python -m tests.simulation --seed SEED"
     assert len({kind for history in histories for kind in history.faults_struck}) > 0.9 * len(faults.KINDS)
+
+
+@pytest.mark.parametrize("seed", _RARE.values(), ids=_RARE)
+def test_a_rare_history(seed):
+    assert not simulate(seed).violations
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

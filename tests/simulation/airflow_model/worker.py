@@ -35,6 +35,7 @@ class Worker(greenlet):
         self.gr_context = self.process.context.copy()
         self.was_told_to_end = self.was_killed = self.was_given_up_on = self.was_cut_off = False
         self.error, self.alarm = None, AirflowTaskTimeout("Timeout")
+        self._start_date = world.loop.wall_clock()
         self._resume_with, self._raised = resume_with, None
         self._operator = make_operator(world, world.trace.logger(self.process))
         self.process.later(0, self._wake)
@@ -62,7 +63,7 @@ class Worker(greenlet):
 
     def run(self):
         ti = SimpleNamespace(dag_id=DAG_ID, run_id=RUN_ID, task_id=TASK_ID, map_index=-1)
-        ti.try_number, ti.max_tries = self.try_number, self.max_tries
+        ti.try_number, ti.max_tries, ti.start_date = self.try_number, self.max_tries, self._start_date
         ti.xcom_push = lambda key, value: self._write(self.instance.xcoms, key, value)
         ti.xcom_pull = lambda key, **_: self.ask(lambda: self.instance.xcoms.get(key))
         context = {"ti": ti}
