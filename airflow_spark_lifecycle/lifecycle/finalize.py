@@ -114,7 +114,7 @@ class _Finalizing:
         if application is not None and (not self._keep or any(map(_is_unfinished_submitter, pods))):
             # Before its pod, which the Job would replace with one that submits again.
             await self._remove_submit_job(application)
-        if any(driver.uid not in self._drivers_before_late_one for driver in drivers):
+        if not self._outlives_us() and any(driver.uid not in self._drivers_before_late_one for driver in drivers):
             self._late_driver_until = 0.0
         may_rerun = application is not None and application.ref.uid in self._refused and application.progress.will_retry
         for pod in pods:
@@ -171,6 +171,10 @@ class _Finalizing:
         if pod.held and may_release:
             release = finalizers.remove_finalizer(self._client, pod.ref, marks.DRIVER_FINALIZER, pod.finalizers)
             await self._write(f"release {pod.uid}", release)
+
+    def _outlives_us(self) -> bool:
+        """While someone else's finalizer keeps the application, its operator may submit more than once."""
+        return self._application is not None and bool(set(self._application.finalizers) - {marks.APPLICATION_FINALIZER})
 
     def _any_still_held(self, drivers: Sequence[Driver]) -> bool:
         return any(driver.held and f"release {driver.uid}" not in self._written for driver in drivers)

@@ -15,6 +15,7 @@ _RARE = {
     "a driver is born after the clearing": 8976,
     "the sweeper meets a namesake that is older than the orphan": 9839,
     "a worker that froze before it began wakes past its time limit": 13767,
+    "another finalizer keeps an application that is submitted thrice": 27092,
 }
 
 

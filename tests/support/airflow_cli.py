@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import secrets
 import shutil
 import sqlite3
 import subprocess
@@ -48,6 +49,7 @@ def _environment(home, dags_folder, programs):
         "AIRFLOW__CORE__DAGS_FOLDER": str(dags_folder),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
         "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "300",
+        "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_hex(64),  # Airflow 3.2 has no default for `dags test`.
         "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "False",
     }
 

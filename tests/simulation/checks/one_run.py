@@ -9,6 +9,7 @@ from tests.simulation.cluster.store import deleting, finalizers, name_of
 from tests.simulation.loop import Process
 
 _GUARANTEE = "one run"
+_DISABLING = {"kill worker", "freeze worker", "kill triggerer", "freeze triggerer", "api outage"}
 
 
 class OneRun:
@@ -36,11 +37,14 @@ class OneRun:
                 world.checks.report(_GUARANTEE, "A job that had succeeded runs again.", excuses)
 
     def _reasons_to_rerun(self, earlier, application):
-        scenario, is_new = self._world.scenario, application is not earlier
+        scenario, struck, is_new = self._world.scenario, self._world.struck, application is not earlier
         return {
             "reattach_on_restart is off": is_new and not scenario.reattach,
             "no state store, and the try died after finalizing": (
                 is_new and not scenario.has_state_store and _died(earlier.finalized_by)
+            ),
+            "a queue suspended and resumed the application while the task could not act": (
+                not is_new and "suspend application" in struck and not _DISABLING.isdisjoint(struck)
             ),
             "the task was marked or cleared": earlier.max_tries in self._world.task.marked_at,
             "the try before ran out of time without having seen the success": isinstance(
