@@ -20,7 +20,8 @@ HISTORY_KEY = "history_server_url"
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _WEB_ADDRESS = re.compile(r"https?://[^\s/?#]\S{0,2000}", re.IGNORECASE)
-_PUSH_SECONDS = 5
+
+_pushes: set[asyncio.Future[None]] = set()
 
 
 class _StoredLink(BaseOperatorLink):
@@ -44,8 +45,8 @@ class SparkHistoryLink(_StoredLink):
 class Links:
     """Publishes one task instance's URLs. Nothing here can fail the task."""
 
-    def __init__(self, push: Callable[[str, str], object], journal: Journal) -> None:
-        self._push, self._journal = push, journal
+    def __init__(self, push: Callable[[str, str], object], journal: Journal, patience_seconds: float = 5) -> None:
+        self._push, self._journal, self._patience_seconds = push, journal, patience_seconds
         self.published: dict[str, str] = {}
         self._templates: dict[str, str] = {}
         for option in (UI_KEY, HISTORY_KEY):
@@ -61,7 +62,8 @@ class Links:
                 index = compat.map_index_of(ti)
                 XCom.set(key, url, dag_id=ti.dag_id, task_id=ti.task_id, run_id=ti.run_id, map_index=index)
 
-        return cls(push, journal)
+        # A triggerer's requests to Airflow queue behind each other, and no outcome should wait for a link.
+        return cls(push, journal, patience_seconds=0)
 
     def publish(self, target: Target, spark_application_id: str | None = None) -> None:
         self._send(self._news(target, spark_application_id, None))
@@ -69,10 +71,10 @@ class Links:
     async def follow(self, target: Target, spark_application_id: str | None, ui_address: str | None) -> None:
         """For a wait, which calls it whenever it has looked at the application."""
         if news := self._news(target, spark_application_id, ui_address):
-            try:
-                await asyncio.wait_for(sync_to_async(self._send)(news), _PUSH_SECONDS)
-            except TimeoutError:
-                self._journal.warn("Airflow is slow to store the task's links.")
+            push = asyncio.ensure_future(sync_to_async(self._send)(news))
+            _pushes.add(push)
+            push.add_done_callback(_pushes.discard)
+            await asyncio.wait([push], timeout=self._patience_seconds)
 
     def _news(self, target: Target, spark_application_id: str | None, ui_address: str | None) -> dict[str, str]:
         values = {"name": target.name, "namespace": target.namespace, "spark_application_id": spark_application_id}

@@ -38,7 +38,8 @@ def given_up_at(driver: Driver) -> Time | None:
 
 def judge_ended(driver: Driver, *, seen_stopping: bool, events: Sequence[Note], noticed_at: Time) -> Attempt:
     """`seen_stopping`: it was seen alive while being deleted."""
-    at = _ended_at(driver) or noticed_at
+    # The deletion's time is the same for every observer, so a sweeper that starts afresh still runs out of patience.
+    at = _ended_at(driver) or min(noticed_at, driver.deletion_due or noticed_at)
     if _was_stopped(driver, seen_stopping, events):
         return _attempt(driver, interruption(driver, at))
     if driver.exited_zero:

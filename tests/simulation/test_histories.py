@@ -16,6 +16,7 @@ _RARE = {
     "the sweeper meets a namesake that is older than the orphan": 9839,
     "a worker that froze before it began wakes past its time limit": 13767,
     "another finalizer keeps an application that is submitted thrice": 27092,
+    "a driver that never started is deleted during a submission": 33588,
 }
 
 
