@@ -26,6 +26,12 @@ OPTIONS = {
         "Force-delete a driver whose node doesn't answer, so that a retry can start. "
         "If the node is only cut off, the job then runs twice.",
     ),
+    "freeze_triggerer_heap": (
+        "boolean",
+        "True",
+        "Call gc.freeze() once in each triggerer, so that garbage collections skip Airflow's modules "
+        "and don't block its event loop.",
+    ),
     "spark_ui_url": (
         "string",
         "",

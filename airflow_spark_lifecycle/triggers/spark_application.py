@@ -24,6 +24,7 @@ from airflow_spark_lifecycle.links import Links
 from airflow_spark_lifecycle.model.assignment import Assignment, OnKill, Role, Target
 from airflow_spark_lifecycle.model.kills import should_let_go
 from airflow_spark_lifecycle.model.redaction import redact
+from airflow_spark_lifecycle.triggers import heap
 from airflow_spark_lifecycle.triggers.events import WaitResult
 
 # Stored with every deferred task, so it must not follow a subclass or a move.
@@ -92,6 +93,7 @@ class SparkApplicationTrigger(BaseTrigger):
         }
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
+        heap.freeze_once()
         result = await self._wait()
         self._has_fired = True
         yield TriggerEvent(result.to_json())
