@@ -42,7 +42,8 @@ class TaskInstance:
 
     def mark(self, state):
         if not self.has_ended:
-            self.marked_unattended = self.worker is None and self.deferral not in self.triggerer.running
+            has_returned = self.worker is None or self.worker.dead
+            self.marked_unattended = has_returned and self.deferral not in self.triggerer.running
             self._interrupt()
             self.worker = None
             self._become(state)

@@ -26,7 +26,6 @@ class NothingLeft:
                     each.by_zombie for each in world.applications.values()
                 ),
                 "for the sweeper: Airflow could not be reached": last.was_cut_off,
-                "for the sweeper: someone else deleted a kept application": all(map(self._was_kept, leftovers)),
                 "for the sweeper: the driver was born after clean-up had ended": all(map(self._is_late, leftovers)),
             }
             world.checks.report(_GUARANTEE, f"The task left {_describe(leftovers[0])}.", excuses)
@@ -35,10 +34,6 @@ class NothingLeft:
         world = self._world
         if leftovers := [obj for obj in world.store.contents() if world.is_tasks(obj)]:
             world.checks.report(_GUARANTEE, f"The sweeper left {_describe(leftovers[0])}.")
-
-    def _was_kept(self, obj):
-        application = self._world.applications.of(label(obj, marks.SUBMISSION_LABEL))
-        return application.finalized_by and application.deleted_by in ("user", "operator") and not finalizers(obj)
 
     def _is_late(self, obj):
         world = self._world

@@ -33,6 +33,8 @@ class OneRun:
                     **shared,
                     **hidden_success(world, other),
                     **self._reasons_to_rerun(earlier, application),
+                    "the time limit passed first": application is not earlier and self._was_overdue(other, earlier),
+                    "someone's edit made the operator submit twice": self._was_resubmitted(run, earlier, application),
                 }
                 world.checks.report(_GUARANTEE, "A job that had succeeded runs again.", excuses)
 
@@ -51,6 +53,18 @@ class OneRun:
                 getattr(earlier.finalized_by, "error", None), AirflowTaskTimeout
             ),
         }
+
+    def _was_overdue(self, run, application):
+        limit, started_at = self._world.scenario.execution_timeout, self._world.task.try_started_at
+        ended_at = self._world.loop.now if run.reported_at is None else run.reported_at
+        was_stopped = application.deleted_at is not None and isinstance(application.deleted_by, Process)
+        return was_stopped and limit is not None and ended_at > started_at[application.owning_try] + limit
+
+    def _was_resubmitted(self, run, earlier, application):
+        """By a spark-submit that was already under way when we deleted the application."""
+        was_edited = not {"annotate application", "add foreign finalizer"}.isdisjoint(self._world.struck)
+        is_late = application.deleted_at is not None and run.created_at > application.deleted_at
+        return application is earlier and was_edited and is_late
 
     def stopping(self, run, actor):
         """A driver is being deleted."""

@@ -70,6 +70,9 @@ class TrueOutcome:
         drivers = [run for run in world.kubelet.drivers if run.submission == application.submission]
         if success := next((run for run in drivers if run.succeeded), None):
             excuses = hidden_success(world, success)
+            excuses["no state store, and a try that was given up on finalized"] = (
+                not world.scenario.has_state_store and getattr(application.finalized_by, "was_given_up_on", False)
+            )
             excuses["the time limit passed first"] = outcome["cause"] == "execution_timeout" and (
                 success.reported_at is None or success.reported_at > self._deadline(worker) - 1
             )
