@@ -21,8 +21,9 @@ async def measure(sizes):
     big_lines = sizes.big_log_megabytes * 10**6 // _BIG_LINE_BYTES
     expected = big_lines + sizes.logs * _BURSTS * _BURST_LINES + sizes.logs + 1
     bursts = (_numbered(each * _BURST_LINES + 2, _BURST_LINES, _SMALL_LINE_BYTES) for each in range(_BURSTS))
-    with sandbox(controllers=()) as running, _gate() as begin, _gate() as end:
+    with _one_core_set_aside() as core, sandbox(controllers=()) as running, _gate() as begin, _gate() as end:
         async with stage_in(running) as stage, contender("triggerer", running) as triggerer:
+            await triggerer.call("move_to", core=core)
             say(f"Starting {sizes.logs + 1} drivers.")
             jobs = await stage.start_many(sizes.logs, script=f"echo 1; {begin}; {'; sleep 3; '.join(bursts)}; {end}")
             jobs.append(await stage.start("big", f"echo 1; {begin}; {_numbered(2, big_lines, _BIG_LINE_BYTES)}; {end}"))
@@ -55,6 +56,17 @@ async def measure(sizes):
         **blocked,
         "load": busiest,
     }
+
+
+@contextlib.contextmanager
+def _one_core_set_aside():
+    """The drivers are processes here, and hundreds of them would keep the triggerer off the processor."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores - {max(cores)} or cores)
+    try:
+        yield max(cores)
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def _numbered(first, count, line_bytes):

@@ -19,7 +19,7 @@ from airflow_spark_lifecycle.kube.watch import Scope, list_and_watch
 _SEPARATE_READS = 8
 _OBJECTS_WORTH_A_REQUEST = 50
 # Each waiter that is told of its objects wakes up, and they all run in the same pass of the event loop.
-_WAKINGS_AT_ONCE = 50
+_WAKINGS_AT_ONCE = 15
 
 _Key: TypeAlias = tuple[str | None, str | None]
 """A label and its value, or None and a name."""

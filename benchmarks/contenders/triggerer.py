@@ -96,6 +96,9 @@ class Triggerer:
     async def events(self, names):
         return [await self._tasks[name] for name in names]
 
+    async def move_to(self, core):
+        os.sched_setaffinity(0, {core})
+
     async def start_watchdog(self):
         self._watchdog = meters.Watchdog()
 
