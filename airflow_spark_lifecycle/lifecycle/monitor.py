@@ -78,8 +78,8 @@ class Monitor:
                     outcome = await self._watch_through_refusals()
             except TimeoutError:
                 outcome = self._outcome_without_cluster()
-            else:
-                await self._after_failure(outcome)
+                return await self._logs.finish(Report(self._witness.target, outcome, is_blind=not outcome.succeeded))
+            await self._after_failure(outcome)
             return await self._logs.finish(Report(self._witness.target, outcome))
         finally:
             self._logs.close()

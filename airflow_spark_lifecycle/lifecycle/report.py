@@ -32,6 +32,8 @@ class Report:
     clues: LogClues = field(default_factory=LogClues)
     unread_log: LogPosition | None = None
     """Where the waiter left off, so that a long log doesn't hold up the outcome."""
+    is_blind: bool = False
+    """Time ran out while the API server was silent, so a later look may yet find a result."""
 
     def to_json(self) -> Json:
         return {
@@ -39,10 +41,11 @@ class Report:
             "exception": self.clues.exception,
             "executor_out_of_memory": self.clues.executor_out_of_memory,
             "unread_log": self.unread_log and asdict(self.unread_log),
+            "blind": self.is_blind,
         }
 
     @classmethod
     def from_json(cls, target: Target, data: Json) -> Report:
         clues = LogClues(data.get("exception"), bool(data.get("executor_out_of_memory")))
         unread = LogPosition.from_json(data["unread_log"]) if data.get("unread_log") else None
-        return cls(target, Outcome.from_json(data["outcome"]), clues, unread)
+        return cls(target, Outcome.from_json(data["outcome"]), clues, unread, bool(data.get("blind")))

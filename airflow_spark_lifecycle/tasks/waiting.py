@@ -64,7 +64,7 @@ class WaitingTask(BaseOperator):
         if report is None:
             run.journal.warn(f"The triggerer could not wait for the job, so this worker does. {result.error}")
         # A triggerer whose connection leads to another cluster finds nothing either.
-        if report is None or report.outcome.ending.cause is Cause.APPLICATION_NOT_FOUND:
+        if report is None or report.is_blind or report.outcome.ending.cause is Cause.APPLICATION_NOT_FOUND:
             report = run.wait(result.assignment)
         return self._finish(run, result.assignment, report)
 

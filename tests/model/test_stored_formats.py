@@ -84,6 +84,7 @@ EVENT = {
         "cursor": {"stamp": "2026-01-01T00:00:59.000000001", "count": 2, "zone": "Z"},
         "tail": None,
     },
+    "blind": False,
 }
 
 

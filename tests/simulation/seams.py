@@ -38,7 +38,7 @@ class _Subscriber(shared_watch._Subscriber):
 def taken_over_by(world):
     def read_task_state(*_):
         worker = getcurrent()
-        return worker.ask(lambda: world.task.state) if isinstance(worker, Worker) else world.task.state
+        return worker.read_state() if isinstance(worker, Worker) else world.task.state
 
     @asynccontextmanager
     async def shared_cluster(*_):

@@ -17,6 +17,7 @@ _RARE = {
     "a worker that froze before it began wakes past its time limit": 13767,
     "another finalizer keeps an application that is submitted thrice": 27092,
     "a driver that never started is deleted during a submission": 33588,
+    "time runs out in an outage that is over when the task resumes": 50727,
 }
 
 

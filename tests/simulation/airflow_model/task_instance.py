@@ -42,8 +42,8 @@ class TaskInstance:
 
     def mark(self, state):
         if not self.has_ended:
-            has_returned = self.worker is None or self.worker.dead
-            self.marked_unattended = has_returned and self.deferral not in self.triggerer.running
+            is_too_late = self.worker is None or self.worker.dead or self.worker.has_read_state
+            self.marked_unattended = is_too_late and self.deferral not in self.triggerer.running
             self._interrupt()
             self.worker = None
             self._become(state)

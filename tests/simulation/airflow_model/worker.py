@@ -34,6 +34,7 @@ class Worker(greenlet):
         self.process = world.product_process(f"worker {self.try_number}{'+' * bool(resume_with)}", self)
         self.gr_context = self.process.context.copy()
         self.was_told_to_end = self.was_killed = self.was_given_up_on = self.was_cut_off = False
+        self.has_read_state = False
         self.error, self.alarm = None, AirflowTaskTimeout("Timeout")
         self._start_date = world.loop.wall_clock()
         self._resume_with, self._raised = resume_with, None
@@ -95,6 +96,13 @@ class Worker(greenlet):
         self.world.reach("airflow request")
         self.wait(self.world.loop.create_future(), 0.02)
         return result
+
+    def read_state(self):
+        def read():
+            self.has_read_state = True
+            return self.instance.state
+
+        return self.ask(read)
 
     def wait(self, future, seconds=None):
         """Raises what a signal handler does meanwhile."""

@@ -26,7 +26,13 @@ class OneRun:
                 "a try submitted after Airflow had given up on it": application.by_zombie or earlier.by_zombie,
             }
             if other is not run and other.live:
-                excuses = {**shared, "the other driver was force-deleted": other.was_forced}
+                excuses = {
+                    **shared,
+                    "the other driver was force-deleted": other.was_forced,
+                    "the operator created a driver for an application that someone had deleted": any(
+                        map(self._was_born_too_late, (run, other))
+                    ),
+                }
                 world.checks.report(_GUARANTEE, "Two drivers are live.", excuses)
             elif other.succeeded and earlier.max_tries == application.max_tries:
                 excuses = {
@@ -59,6 +65,10 @@ class OneRun:
         ended_at = self._world.loop.now if run.reported_at is None else run.reported_at
         was_stopped = application.deleted_at is not None and isinstance(application.deleted_by, Process)
         return was_stopped and limit is not None and ended_at > started_at[application.owning_try] + limit
+
+    def _was_born_too_late(self, run):
+        application = self._world.applications.of(run.submission)
+        return application.deleted_by == "user" and run.created_at > application.deleted_at
 
     def _was_resubmitted(self, run, earlier, application):
         """By a spark-submit that was already under way when we deleted the application."""

@@ -132,8 +132,16 @@ def hidden_success(world, run):
         ),
         "the node never reported the exit": run.reported_at is None and run.node_is_lost,
         "the pod was deleted before the node had reported the exit": was_deleted_first,
+        "the older of two live drivers ended as it was being dismissed": (
+            "second driver" in world.struck and isinstance(run.deleted_by, Process) and _is_close(run)
+        ),
         "a driver that could not be held was deleted": _is_unheld(world, run) and run.gone_at is not None,
     }
+
+
+def _is_close(run):
+    """The waiter chose from a view that did not show the exit yet."""
+    return run.reported_at is not None and run.deleted_at < run.reported_at + 1
 
 
 def _is_unheld(world, run):
