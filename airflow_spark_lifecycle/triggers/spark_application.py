@@ -93,7 +93,6 @@ class SparkApplicationTrigger(BaseTrigger):
         }
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        heap.freeze_once()
         result = await self._wait()
         self._has_fired = True
         yield TriggerEvent(result.to_json())
@@ -118,6 +117,7 @@ class SparkApplicationTrigger(BaseTrigger):
         links = Links.of_trigger(self.task_instance, journal)
         try:
             async with shared_cluster(self._address, self._server_key) as cluster:
+                heap.freeze_once()  # Only now, because loading a connection imports the Kubernetes client.
                 report = await Monitor(cluster, self._assignment, journal, logs, links.follow).wait()
         except Exception as error:
             if not isinstance(error, KubeError | Superseded):

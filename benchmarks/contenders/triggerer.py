@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import threading
 import time
 
 import greenback
@@ -97,7 +98,9 @@ class Triggerer:
         return [await self._tasks[name] for name in names]
 
     async def move_to(self, core):
-        os.sched_setaffinity(0, {core})
+        # Every thread: one that is starved elsewhere while it holds the interpreter's lock stalls the loop.
+        for thread in threading.enumerate():
+            os.sched_setaffinity(thread.native_id, {core})
 
     async def start_watchdog(self):
         self._watchdog = meters.Watchdog()
