@@ -14,7 +14,7 @@ VERSIONS = {
     "2.11": ("cryptography<47",),
     "3.0": ("cadwyn<6", "cryptography<47", "fastapi<0.118", "structlog<26"),
     "3.1": ("cryptography<47", "sqlalchemy<2.1", "structlog<26"),
-    "3.2": ("cadwyn<7", "fastapi<0.137", "pydantic<2.14", "sqlalchemy<2.1"),
+    "3.2": ("cadwyn<7", "fastapi<0.137", "pydantic<2.14", "sqlalchemy<2.1", "svcs<26"),
     "3.3": (),
 }
 ONLY_HERE = ("apache-airflow-providers-openlineage", "statsd")
