@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import importlib.util
+import platform
 from pathlib import Path
 
 from tests.node.cluster import debian
@@ -79,6 +80,8 @@ def _add_runtimes(layer):
     # The other Java libraries are for graphics, sound and printing.
     modules = [java / "lib/server/libjvm.so", java / "lib/libzip.so", *python_library.glob("lib-dynload/*.so")]
     layer.copy_libraries_of([bash, debian.PYTHON, *modules])
+    # Spark's zstd library, inside a jar, links to this. Without it every shuffle hangs.
+    layer.copy(Path(f"/lib/{platform.machine()}-linux-gnu/libpthread.so.0"))
 
 
 def _add_spark(layer):

@@ -39,7 +39,8 @@ def square(spark, numbers) -> dict:
     def on_executor(partition):
         return [(os.environ["SPARK_EXECUTOR_POD_NAME"], number**2) for number in partition]
 
-    found = spark.sparkContext.parallelize(numbers, 2).barrier().mapPartitions(on_executor).collect()
+    squares = spark.sparkContext.parallelize(numbers, 2).barrier().mapPartitions(on_executor)
+    found = squares.repartition(1).collect()  # A shuffle, so that one executor has to reach the other.
     return {"pods": [pod for pod, _ in found], "total": sum(each for _, each in found)}
 
 
