@@ -82,6 +82,7 @@ class _Admission:
         self._created: Application | None = None
         self._cleared: set[str | None] = set()
         self._give_up_at: float | None = None
+        self._refusal: str | None = None
 
     async def run(self) -> Admitted:
         backoff = Backoff(longest=1)
@@ -169,6 +170,8 @@ class _Admission:
         return now >= self._give_up_at
 
     async def _create(self, applications: Sequence[Application], pods: Sequence[Object]) -> bool:
+        if self._refusal is not None:
+            raise SubmissionError(self._refusal)
         taken = [each.ref.name for each in applications] + [self._backend.application_of(pod) or "" for pod in pods]
         name = self._job.name_avoiding(taken)
         try:
@@ -179,9 +182,10 @@ class _Admission:
                 self._client, self._backend.resource, submission, self._journal, lenient=self._job.allow_unknown_fields
             )
         except Conflict as error:
-            # Another try got there first, or our own first request did. The next list shows it.
+            # Another try got there first, or our own first request did. The next list shows it, so even
+            # giving up waits for that.
             if self._is_out_of_patience():
-                raise SubmissionError(f"Could not create {self._job.namespace}/{name}: {error}") from None
+                self._refusal = f"Could not create {self._job.namespace}/{name}: {error}"
             return False
         self._created = reads.as_application(self._backend, created)
         return True

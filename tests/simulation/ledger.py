@@ -31,7 +31,8 @@ class Ledger(dict):
         world.store.listeners.append(self._notice)
 
     def of(self, submission):
-        return next(each for each in self.values() if each.submission == submission)
+        """The latest: a create whose reply was lost is sent again, and someone may have deleted the first by then."""
+        return next(each for each in reversed(self.values()) if each.submission == submission)
 
     def _notice(self, change, obj, old, actor):
         world, annotations = self._world, obj["metadata"].get("annotations", {})

@@ -18,6 +18,8 @@ _RARE = {
     "another finalizer keeps an application that is submitted thrice": 27092,
     "a driver that never started is deleted during a submission": 33588,
     "time runs out in an outage that is over when the task resumes": 50727,
+    "a create is repeated after someone deleted its first result": 74340,
+    "a create's reply is lost after a long clearing and an outage": 80486,
 }
 
 
