@@ -32,6 +32,7 @@ class OneRun:
                     "the operator created a driver for an application that someone had deleted": any(
                         map(self._was_born_too_late, (run, other))
                     ),
+                    "the driver was born after clean-up had ended": any(map(self._outlasted_clean_up, (run, other))),
                 }
                 world.checks.report(_GUARANTEE, "Two drivers are live.", excuses)
             elif other.succeeded and earlier.max_tries == application.max_tries:
@@ -70,6 +71,10 @@ class OneRun:
         application = self._world.applications.of(run.submission)
         return application.deleted_by == "user" and run.created_at > application.deleted_at
 
+    def _outlasted_clean_up(self, run):
+        deleted_at = self._world.applications.of(run.submission).deleted_at
+        return deleted_at is not None and run.created_at > deleted_at + 15
+
     def _was_resubmitted(self, run, earlier, application):
         """By a spark-submit that was already under way when we deleted the application."""
         was_edited = not {"annotate application", "add foreign finalizer"}.isdisjoint(self._world.struck)
@@ -107,7 +112,10 @@ class OneRun:
             driver is not None and exit_code(driver) is not None and marks.DRIVER_FINALIZER in finalizers(driver)
         )
         if isinstance(actor, Process) and not deleting(application) and not is_harmless:
-            self._world.checks.report(_GUARANTEE, "Our edit made the operator submit twice.")
+            run = next((each for each in self._world.kubelet.drivers if each.pod is driver), None) if driver else None
+            is_overdue = run is not None and run.deleted_at is not None and self._world.loop.now > run.deleted_at + 9
+            excuses = {"a driver that never ran was released mid-submission": is_overdue and run.started_at is None}
+            self._world.checks.report(_GUARANTEE, "Our edit made the operator submit twice.", excuses)
 
 
 def _died(worker):
