@@ -12,7 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: demo demo-node lint test test-live test-node test-cluster test-install test-matrix simulate bench
+.PHONY: demo demo-node lint test test-slow test-live test-node test-cluster test-install test-matrix simulate bench
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'
@@ -35,7 +35,10 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 test: $(INSTALLED)
-	$(PYTEST) -n 6 $(OWN_TIERS) $(ARGS)
+	$(PYTEST) -n 6 $(OWN_TIERS) -m 'not slow' $(ARGS)
+
+test-slow: $(INSTALLED)
+	$(PYTEST) -n 3 $(OWN_TIERS) -m slow $(ARGS)
 
 test-live: $(INSTALLED)
 	$(PYTEST) tests/live $(ARGS)
