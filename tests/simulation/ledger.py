@@ -34,6 +34,10 @@ class Ledger(dict):
         """The latest: a create whose reply was lost is sent again, and someone may have deleted the first by then."""
         return next(each for each in reversed(self.values()) if each.submission == submission)
 
+    def was_born_after_clean_up(self, run):
+        deleted_at = self.of(run.submission).deleted_at
+        return deleted_at is not None and run.created_at > deleted_at + 15
+
     def _notice(self, change, obj, old, actor):
         world, annotations = self._world, obj["metadata"].get("annotations", {})
         if marks.ORIGIN_ANNOTATION not in annotations:

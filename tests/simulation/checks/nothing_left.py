@@ -36,10 +36,9 @@ class NothingLeft:
             world.checks.report(_GUARANTEE, f"The sweeper left {_describe(leftovers[0])}.")
 
     def _is_late(self, obj):
-        world = self._world
-        application = world.applications.of(label(obj, marks.SUBMISSION_LABEL))
-        born = (run.created_at for run in world.kubelet.drivers if run.submission == application.submission)
-        return application.deleted_at is not None and max(born, default=0) > application.deleted_at + 15
+        world, submission = self._world, label(obj, marks.SUBMISSION_LABEL)
+        drivers = (run for run in world.kubelet.drivers if run.submission == submission)
+        return any(map(world.applications.was_born_after_clean_up, drivers))
 
     def _leftovers(self):
         return [obj for obj in self._world.store.contents() if self._world.is_tasks(obj) and self._is_leftover(obj)]

@@ -32,7 +32,9 @@ class OneRun:
                     "the operator created a driver for an application that someone had deleted": any(
                         map(self._was_born_too_late, (run, other))
                     ),
-                    "the driver was born after clean-up had ended": any(map(self._outlasted_clean_up, (run, other))),
+                    "the driver was born after clean-up had ended": any(
+                        map(world.applications.was_born_after_clean_up, (run, other))
+                    ),
                 }
                 world.checks.report(_GUARANTEE, "Two drivers are live.", excuses)
             elif other.succeeded and earlier.max_tries == application.max_tries:
@@ -70,10 +72,6 @@ class OneRun:
     def _was_born_too_late(self, run):
         application = self._world.applications.of(run.submission)
         return application.deleted_by == "user" and run.created_at > application.deleted_at
-
-    def _outlasted_clean_up(self, run):
-        deleted_at = self._world.applications.of(run.submission).deleted_at
-        return deleted_at is not None and run.created_at > deleted_at + 15
 
     def _was_resubmitted(self, run, earlier, application):
         """By a spark-submit that was already under way when we deleted the application."""
