@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.airflow_cli import EXAMPLES, AirflowCli
 from tests.support.sandbox import new_namespace
-from tests.support.world import eventually
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 

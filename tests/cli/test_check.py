@@ -1,7 +1,7 @@
 import yaml
 
 from tests.support.proxy import FaultProxy, answer
-from tests.support.world import eventually
+from tests.support.waiting import eventually
 from tests.sweeper.site import shipped
 
 

@@ -5,18 +5,10 @@ import logging
 from collections import defaultdict
 
 from airflow_spark_lifecycle.triggers.spark_application import SparkApplicationTrigger
+from tests.support.waiting import PATIENCE_SECONDS, until
 
-_PATIENCE_SECONDS = 60
 # Airflow routes a line to a task's log by a context variable, whichever logger it was written to.
 _task_name = contextvars.ContextVar("task_name", default=None)
-
-
-async def until(read, holds=bool):
-    deadline = asyncio.get_running_loop().time() + _PATIENCE_SECONDS
-    while not holds(seen := read()):
-        assert asyncio.get_running_loop().time() < deadline, f"still {seen!r:.2000}"
-        await asyncio.sleep(0.01)
-    return seen
 
 
 class Triggerer(logging.Handler):
@@ -62,7 +54,7 @@ class Waiter:
         return json.loads(json.dumps(event.payload))
 
     async def event(self):
-        return await asyncio.wait_for(self.task, _PATIENCE_SECONDS)
+        return await asyncio.wait_for(self.task, PATIENCE_SECONDS)
 
     async def status(self):
         event = await self.event()

@@ -12,8 +12,8 @@ from airflow_spark_lifecycle.kube.errors import Conflict, Forbidden, Invalid, Ku
 from airflow_spark_lifecycle.kube.permissions import Permission, Permissions
 from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, PODS, Ref, Resource, Selection, finalizers_of
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
-from tests.kube.harness import until
 from tests.support.proxy import answer, cut, drop_reply, reset, silence
+from tests.support.waiting import until
 
 OURS, THEIRS = "example.com/ours", "example.com/theirs"
 PASSING_FAULTS = {

@@ -13,8 +13,8 @@ from airflow_spark_lifecycle.lifecycle.finalize import finalize
 from airflow_spark_lifecycle.lifecycle.journal import SILENT
 from airflow_spark_lifecycle.model.assignment import Assignment
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
-from tests.kube.harness import until
 from tests.support.proxy import FaultProxy, after, answer, close
+from tests.support.waiting import until
 
 
 class Plugin:

@@ -11,8 +11,8 @@ from airflow_spark_lifecycle.kube.queues import Lane, Turns
 from airflow_spark_lifecycle.lifecycle import log_relay
 from airflow_spark_lifecycle.lifecycle.journal import Journal
 from airflow_spark_lifecycle.triggers.events import WaitResult
-from tests.kube.harness import until
 from tests.support.proxy import answer, close, cut, hang_up, reset, silence
+from tests.support.waiting import until
 
 MINUTE = "2030-01-01T00:00:"
 

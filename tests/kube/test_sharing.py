@@ -13,10 +13,10 @@ from airflow_spark_lifecycle.lifecycle import view
 from airflow_spark_lifecycle.lifecycle.journal import SILENT
 from airflow_spark_lifecycle.lifecycle.monitor import Monitor
 from airflow_spark_lifecycle.model.assignment import Assignment
-from tests.kube.harness import until
 from tests.support.proxy import after, answer, reset, silence
 from tests.support.sandbox import new_namespace
 from tests.support.stage import NODE, Stage, in_parallel
+from tests.support.waiting import until
 
 
 def open_watches(proxy):

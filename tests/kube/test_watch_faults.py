@@ -5,8 +5,8 @@ import pytest
 from airflow_spark_lifecycle.kube import client as client_module
 from airflow_spark_lifecycle.kube import watch
 from airflow_spark_lifecycle.kube.client import Client
-from tests.kube.harness import until
 from tests.support.proxy import answer, close, cut, drop_reply, expire, reset, silence
+from tests.support.waiting import until
 
 
 async def go_blind(proxy):

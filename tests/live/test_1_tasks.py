@@ -4,7 +4,7 @@ import pytest
 
 from tests.live.stage import STORED_CONNECTION
 from tests.scenarios.jobs import FAULT_PREFIX
-from tests.support.world import eventually
+from tests.support.waiting import eventually
 
 
 @pytest.mark.parametrize(("code", "state"), [(0, "success"), (1, "failed")])

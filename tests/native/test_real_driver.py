@@ -7,7 +7,7 @@ import pytest
 from tests.native.planning import AWKWARD, create, plan
 from tests.native.spark_submit import QUICK_START
 from tests.support.sandbox import new_namespace
-from tests.support.world import eventually
+from tests.support.waiting import eventually
 
 APPLICATION = b"""
 import json, os, sys

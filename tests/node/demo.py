@@ -10,7 +10,7 @@ from airflow_spark_lifecycle.sandbox.errors import SandboxError
 from tests.node.cluster import running_node
 from tests.support.airflow_cli import AirflowCli
 from tests.support.tiers import Tier
-from tests.support.world import eventually
+from tests.support.waiting import eventually
 
 ANSWERS = {"spark_pi_native": r"Pi is roughly [\d.]+", "spark_decorator": r"The commonest word is '\w+', \d+ times"}
 

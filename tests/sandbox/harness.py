@@ -1,7 +1,6 @@
-import asyncio
-
 from airflow_spark_lifecycle.kube.resources import EVENTS, PODS, Ref, dig
 from airflow_spark_lifecycle.kube.transport import Request
+from tests.support.waiting import until
 
 HOLD = "example.com/hold"
 IMAGE = "spark:4.0.0"
@@ -17,14 +16,6 @@ def shell(script, name="main", **fields):
 def state_of(pod, name="main"):
     statuses = [each for key in ("containerStatuses", "initContainerStatuses") for each in pod["status"].get(key, ())]
     return next((each["state"] for each in statuses if each["name"] == name), {})
-
-
-async def eventually(read, holds=bool):
-    deadline = asyncio.get_running_loop().time() + 60
-    while not holds(seen := await read()):
-        assert asyncio.get_running_loop().time() < deadline, f"still {seen}"
-        await asyncio.sleep(0.03)
-    return seen
 
 
 class Space:
@@ -43,7 +34,7 @@ class Space:
         return await self.create(PODS, "job", metadata={"finalizers": [HOLD], "annotations": annotations}, spec=spec)
 
     async def until(self, ref, holds):
-        return await eventually(lambda: self.client.reread(ref), holds)
+        return await until(lambda: self.client.reread(ref), holds)
 
     async def ended(self, pod):
         return await self.until(pod, lambda seen: seen["status"]["phase"] in ("Succeeded", "Failed"))
@@ -52,7 +43,7 @@ class Space:
         """Until the script has got to `AWAIT_CUE`, with its traps set."""
         await self.until(pod, lambda seen: seen["status"]["phase"] == "Running")
         last = (await self.client.reread(pod))["spec"]["containers"][-1]["name"]
-        await eventually(lambda: self.log(pod, container=last), lambda text: "waiting" in text)
+        await until(lambda: self.log(pod, container=last), lambda text: "waiting" in text)
 
     async def annotate(self, ref, annotations):
         await self.client.merge(ref, {"metadata": {"annotations": annotations}})

@@ -4,7 +4,8 @@ import pendulum
 
 from airflow_spark_lifecycle.kube.resources import PODS, Ref, dig, is_deleting
 from airflow_spark_lifecycle.sandbox.controllers.apache_submission import APPLICATIONS
-from tests.sandbox.harness import AWAIT_CUE, CUES, HOLD, IMAGE, eventually, shell
+from tests.sandbox.harness import AWAIT_CUE, CUES, HOLD, IMAGE, shell
+from tests.support.waiting import until
 
 
 async def submit(space, *containers, finalizers=(), annotations=None, **tolerations):
@@ -16,7 +17,7 @@ async def submit(space, *containers, finalizers=(), annotations=None, **tolerati
         "applicationTolerations": tolerations,
     }
     application = await space.create(APPLICATIONS, "job", metadata={"annotations": annotations}, spec=spec)
-    return application, Ref.to(PODS, await eventually(lambda: space.client.get(PODS, space.name, "job-0-driver")))
+    return application, Ref.to(PODS, await until(lambda: space.client.get(PODS, space.name, "job-0-driver")))
 
 
 def state(application):

@@ -6,13 +6,13 @@ import shlex
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
 import pytest
 
 from airflow_spark_lifecycle.sandbox.admin import Admin
+from tests.support.waiting import eventually
 
 SANDBOX = [str(Path(sys.executable).with_name("spark-lifecycle")), "sandbox"]
 
@@ -26,13 +26,6 @@ def environment(tmp_path):
 
 def sandbox(environment, *arguments):
     return subprocess.run([*SANDBOX, *arguments], env=environment, capture_output=True, text=True)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def alive(processes):
@@ -50,7 +43,7 @@ def start_a_pod(kubeconfig, parent):
     """Return every process under `parent`, once the pod's is among them."""
     spec = {"containers": [{"name": "main", "image": "spark", "command": ["sleep", "601"]}]}
     Admin(kubeconfig).create("/api/v1/namespaces/default/pods", {"metadata": {"name": "job"}, "spec": spec})
-    wait_until(lambda: ["sleep", "601"] in alive(parent.children(recursive=True)))
+    eventually(lambda: ["sleep", "601"] in alive(parent.children(recursive=True)))
     return parent.children(recursive=True)
 
 
@@ -96,7 +89,7 @@ def test_run_leaves_nothing_when_it_is_signalled(environment, number):
         assert run.returncode == 9
         assert "Left in the cluster:\n  Pod default/job" in errors
         assert alive(processes) == []
-    wait_until(lambda: not alive(processes))
+    eventually(lambda: not alive(processes))
     assert not kubeconfig.parent.exists()
 
 

@@ -1,10 +1,12 @@
 """The stand-in controller has the habits of the Kubeflow operator's."""
 
+import pytest
 import yaml
 
 from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, PODS, SERVICES, Ref, dig, is_deleting
 from airflow_spark_lifecycle.sandbox.controllers.kubeflow_submission import APPLICATIONS
-from tests.sandbox.harness import AWAIT_CUE, CUES, HOLD, IMAGE, eventually, shell, state_of
+from tests.sandbox.harness import AWAIT_CUE, CUES, HOLD, IMAGE, shell, state_of
+from tests.support.waiting import until
 
 DRIVER = "spark-kubernetes-driver"
 SPEC = {
@@ -36,18 +38,23 @@ async def reaches(space, application, *states):
 
 
 async def driver_pod(space):
-    return Ref.to(PODS, await eventually(lambda: space.client.get(PODS, space.name, "job-driver")))
+    return Ref.to(PODS, await until(lambda: space.client.get(PODS, space.name, "job-driver")))
 
 
+@pytest.mark.slow
 async def test_real_spark_computes_pi_and_the_cascade_leaves_nothing(space):
     application = await submit(space, driver={"template": None, "serviceAccount": "spark"})
-    status = await reaches(space, application, "COMPLETED", "FAILED")
-    assert "Pi is roughly 3." in await space.log(await driver_pod(space))
+    driver = await driver_pod(space)
+    try:
+        status = await reaches(space, application, "COMPLETED", "FAILED")
+    finally:
+        print(log := await space.log(driver, timestamps="true"))
+    assert "Pi is roughly 3." in log
     assert status["applicationState"] == {"state": "COMPLETED"}
     assert status["sparkApplicationId"].startswith("spark-")
     await space.client.delete(application)
     for resource in (PODS, CONFIG_MAPS, SERVICES):
-        await eventually(lambda: space.client.list(resource, space.name), lambda left: not left)  # noqa: B023
+        await until(lambda: space.client.list(resource, space.name), lambda left: not left)  # noqa: B023
 
 
 async def test_a_lagging_controller_misses_a_driver_that_succeeded(space):

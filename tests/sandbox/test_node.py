@@ -10,7 +10,8 @@ import pytest
 from airflow_spark_lifecycle.kube.errors import Invalid
 from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, PODS, SECRETS, dig
 from airflow_spark_lifecycle.kube.transport import Request
-from tests.sandbox.harness import AWAIT_CUE, eventually, shell, state_of
+from tests.sandbox.harness import AWAIT_CUE, shell, state_of
+from tests.support.waiting import until
 
 MAIN = "spec.containers{main}"
 STUBBORN = f"trap '' TERM; {AWAIT_CUE}"
@@ -41,7 +42,7 @@ async def test_exit_0_on_sigterm_looks_like_success_but_for_the_event(space):
     assert outcome(seen) == ("Succeeded", 0, "Completed")
     assert seen["status"]["observedGeneration"] == seen["metadata"]["generation"]
     assert await space.killed() == [MAIN]
-    await eventually(lambda: space.log(pod), lambda text: text.startswith("unable to retrieve container logs for"))
+    await until(lambda: space.log(pod), lambda text: text.startswith("unable to retrieve container logs for"))
     await space.release(pod)
     assert await space.client.reread(pod) is None
 
@@ -135,7 +136,7 @@ async def test_a_container_that_cannot_start_says_why(space, fields, reason):
 async def test_a_missing_volume_holds_the_pod_until_it_is_there(space):
     container = shell("cat /etc/late/word", volumeMounts=[{"name": "late", "mountPath": "/etc/late"}])
     pod = await space.pod(container, volumes=[{"name": "late", "configMap": {"name": "late"}}])
-    await eventually(lambda: space.events("FailedMount"))
+    await until(lambda: space.events("FailedMount"))
     assert state_of(await space.client.reread(pod)) == {"waiting": {"reason": "ContainerCreating"}}
     await space.create(CONFIG_MAPS, "late", data={"word": "here"})
     await space.ended(pod)

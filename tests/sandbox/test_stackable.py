@@ -2,7 +2,8 @@
 
 from airflow_spark_lifecycle.kube.resources import JOBS, PODS, Ref, Selection, dig, is_deleting
 from airflow_spark_lifecycle.sandbox.controllers.stackable_submission import APPLICATIONS
-from tests.sandbox.harness import AWAIT_CUE, CUES, IMAGE, eventually, shell
+from tests.sandbox.harness import AWAIT_CUE, CUES, IMAGE, shell
+from tests.support.waiting import until
 
 
 async def submit(space, script):
@@ -13,7 +14,7 @@ async def submit(space, script):
         "driver": {"podOverrides": {"spec": {"containers": [shell(script, "spark")], "volumes": [CUES]}}},
     }
     application = await space.create(APPLICATIONS, "job", spec=spec)
-    (pod,) = await eventually(lambda: space.client.list(PODS, space.name, Selection({"spark-role": "driver"})))
+    (pod,) = await until(lambda: space.client.list(PODS, space.name, Selection({"spark-role": "driver"})))
     await space.waiting(driver := Ref.to(PODS, pod))
     return application, driver
 
@@ -23,12 +24,12 @@ async def test_a_failed_driver_is_deleted_at_once_and_its_submit_job_succeeds(sp
     await space.cue(driver)
     await space.until(driver, lambda seen: seen is None)
     assert dig(await space.client.reread(application), "status", "phase") == "Failed"
-    await eventually(lambda: space.client.get(JOBS, space.name, "job"), lambda job: dig(job, "status", "succeeded"))
+    await until(lambda: space.client.get(JOBS, space.name, "job"), lambda job: dig(job, "status", "succeeded"))
 
 
 async def test_deleting_the_application_leaves_the_driver_running(space):
     application, driver = await submit(space, AWAIT_CUE)
     await space.client.delete(application)
-    (left,) = await eventually(lambda: space.client.list(PODS, space.name), lambda pods: len(pods) == 1)
+    (left,) = await until(lambda: space.client.list(PODS, space.name), lambda pods: len(pods) == 1)
     assert (left["metadata"]["uid"], left["status"]["phase"], is_deleting(left)) == (driver.uid, "Running", False)
     await space.client.delete(driver)

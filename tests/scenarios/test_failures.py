@@ -7,7 +7,7 @@ from airflow_spark_lifecycle.kube.resources import NAMESPACES, PODS, Ref, Resour
 from airflow_spark_lifecycle.model import diagnosis
 from tests.scenarios.jobs import Job
 from tests.support.tasks import Task
-from tests.support.world import eventually
+from tests.support.waiting import eventually
 
 QUOTAS = Resource("v1", "resourcequotas", "ResourceQuota")
 NODES = Resource("v1", "nodes", "Node")

@@ -11,7 +11,8 @@ from tests.scenarios.jobs import AT_ONCE, FAULT_PREFIX, Job, kubeflow
 from tests.support import tiers
 from tests.support.sandbox import pruning_sandbox
 from tests.support.tasks import Task
-from tests.support.world import World, eventually
+from tests.support.waiting import eventually
+from tests.support.world import World
 
 pytestmark = pytest.mark.backends("kubeflow")
 on_stand_ins = pytest.mark.tiers("sandbox", "node")

@@ -15,7 +15,7 @@ from tests.native.spark_submit import spark_submit
 from tests.scenarios.jobs import AT_ONCE, Job, native
 from tests.support.proxy import FaultProxy, after, answer, drop_reply, silence
 from tests.support.tasks import Task
-from tests.support.world import eventually
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.backends("native")
 blocking = pytest.mark.modes("blocking")

@@ -7,7 +7,7 @@ from airflow_spark_lifecycle.errors import Superseded
 from airflow_spark_lifecycle.kube.resources import annotations_of, finalizers_of, is_deleting
 from airflow_spark_lifecycle.model import marks
 from tests.scenarios.jobs import AT_ONCE, LASTING_SIDECAR, Job
-from tests.support.world import eventually
+from tests.support.waiting import eventually
 
 
 def left_to_a_retry(job):

@@ -9,7 +9,7 @@ from airflow_spark_lifecycle.kube.resources import finalizers_of, is_deleting
 from airflow_spark_lifecycle.model import marks
 from tests.scenarios.jobs import Job, kubeflow
 from tests.support.tasks import Task
-from tests.support.world import eventually
+from tests.support.waiting import eventually
 
 only_kubeflow = pytest.mark.backends("kubeflow")
 

@@ -6,7 +6,8 @@ from airflow_spark_lifecycle import SparkApplicationOperator, SparkInfrastructur
 from airflow_spark_lifecycle.kube.resources import JOBS, dig, finalizers_of, is_deleting, labels_of
 from tests.scenarios.jobs import AT_ONCE, LASTING_SIDECAR, Job, stackable
 from tests.support.tasks import Task
-from tests.support.world import driver_state, eventually
+from tests.support.waiting import eventually
+from tests.support.world import driver_state
 
 pytestmark = [pytest.mark.backends("stackable"), pytest.mark.modes("deferred")]
 

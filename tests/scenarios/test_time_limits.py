@@ -9,7 +9,7 @@ from airflow_spark_lifecycle import SparkInfrastructureError, compat
 from airflow_spark_lifecycle.model import attempts
 from airflow_spark_lifecycle.tasks import waiting
 from tests.scenarios.jobs import AT_ONCE, Job
-from tests.support.world import eventually
+from tests.support.waiting import eventually
 
 NO_SUCH_NODE = {"nodeSelector": {"example.com/pool": "none"}}
 

@@ -8,7 +8,8 @@ from airflow_spark_lifecycle import SparkInfrastructureError, SparkJobError
 from airflow_spark_lifecycle.kube.resources import finalizers_of, is_deleting, labels_of
 from airflow_spark_lifecycle.model import marks
 from tests.scenarios.jobs import AT_ONCE, FAULT_PREFIX, LASTING_SIDECAR, Job
-from tests.support.world import driver_state, eventually
+from tests.support.waiting import eventually
+from tests.support.world import driver_state
 
 
 def test_success(world, task):

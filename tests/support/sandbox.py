@@ -2,13 +2,13 @@
 
 import contextlib
 import tempfile
-import time
 import uuid
 from pathlib import Path
 
 import yaml
 
 from airflow_spark_lifecycle.sandbox import cluster
+from tests.support.waiting import eventually
 
 REAL_CRDS = Path(__file__).parents[3] / "shared" / "crds"
 OWN_CRDS = Path(cluster.__file__).parent / "crds"
@@ -70,8 +70,5 @@ def new_namespace(running):
     name, admin = f"test-{uuid.uuid4().hex[:8]}", running.admin
     admin.create("/api/v1/namespaces", {"metadata": {"name": name}})
     running.add_driver_account(name)
-    deadline = time.monotonic() + 60
-    while not admin.answers(f"/api/v1/namespaces/{name}/serviceaccounts/default"):
-        assert time.monotonic() < deadline, "the controller manager made no default service account"
-        time.sleep(0.02)
+    eventually(lambda: admin.answers(f"/api/v1/namespaces/{name}/serviceaccounts/default"))
     return name

@@ -15,7 +15,7 @@ from airflow.providers.common.compat.sdk import TaskDeferred
 
 from airflow_spark_lifecycle import compat
 from airflow_spark_lifecycle.triggers import spark_application
-from tests.support.world import PATIENCE_SECONDS, eventually
+from tests.support.waiting import PATIENCE_SECONDS, eventually
 
 TASKS = {}
 
@@ -117,10 +117,10 @@ class Try:
 
     def result(self):
         """What the task returned. Raises what it raised."""
-        return self._result.result(PATIENCE_SECONDS * 2)
+        return self._result.result(PATIENCE_SECONDS)
 
     def error(self):
-        error = self._result.exception(PATIENCE_SECONDS * 2)
+        error = self._result.exception(PATIENCE_SECONDS)
         assert error is not None, f"the task succeeded:\n{self.task.log}"
         return error
 
@@ -134,7 +134,7 @@ class Try:
         return self.ti.xcoms["outcome"]
 
     def join(self):
-        self._result.exception(PATIENCE_SECONDS * 2)
+        self._result.exception(PATIENCE_SECONDS)
 
     def resume(self):
         self.may_wait.set()

@@ -4,8 +4,8 @@ import contextlib
 import os
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -15,6 +15,7 @@ from airflow_spark_lifecycle.sandbox.admin import Admin
 from airflow_spark_lifecycle.sandbox.control_plane import CRDS
 from tests.node import cluster as node_cluster
 from tests.support.sandbox import new_namespace, sandbox
+from tests.support.waiting import eventually
 
 ROLES = Path(__file__).parents[2] / "deploy" / "rbac.yaml"
 ACCOUNTS = ("worker", "triggerer")
@@ -104,10 +105,9 @@ def _stand_in_operators(node):
     admin = Admin(node.kubeconfig)
     for path in cluster.OWN_CRDS:
         spec = admin.create(CRDS, yaml.safe_load(path.read_text()))["spec"]
-        deadline = time.monotonic() + 60
-        while not admin.answers(f"/apis/{spec['group']}/{spec['versions'][0]['name']}/{spec['names']['plural']}"):
-            assert time.monotonic() < deadline, f"{path.name} is not served"
-            time.sleep(0.05)
+        eventually(
+            partial(admin.answers, f"/apis/{spec['group']}/{spec['versions'][0]['name']}/{spec['names']['plural']}")
+        )
     command = [sys.executable, "-m", "airflow_spark_lifecycle.sandbox.controllers", f"--kubeconfig={node.kubeconfig}"]
     with (node.logs / "controllers.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
         try:

@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import threading
-import time
 import uuid
 
 from airflow_spark_lifecycle.backends.registry import backend_for
@@ -22,17 +21,9 @@ from airflow_spark_lifecycle.kube.resources import (
 from airflow_spark_lifecycle.kube.transport import Request
 from airflow_spark_lifecycle.kube.watch import Scope, list_and_watch
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
+from tests.support.waiting import PATIENCE_SECONDS, eventually
 
-PATIENCE_SECONDS = 120
 DRIVER_CONTAINERS = ("spark-kubernetes-driver", "spark")
-
-
-def eventually(read, holds=bool):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not holds(seen := read()):
-        assert time.monotonic() < deadline, f"still {seen!r}"
-        time.sleep(0.05)
-    return seen
 
 
 def driver_state(pod):

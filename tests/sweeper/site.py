@@ -26,7 +26,8 @@ from airflow_spark_lifecycle.model.sweep import Policy
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
 from tests.scenarios.jobs import Job
 from tests.support import tasks, tiers
-from tests.support.world import World, eventually
+from tests.support.waiting import eventually
+from tests.support.world import World
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 BACKENDS = ("kubeflow", "apache", "stackable", "native")

@@ -10,7 +10,7 @@ from airflow_spark_lifecycle.lifecycle import submit
 from airflow_spark_lifecycle.model import marks
 from tests.scenarios.jobs import LASTING_SIDECAR, Job
 from tests.support.proxy import FaultProxy, after, answer, before, forward
-from tests.support.world import eventually
+from tests.support.waiting import eventually
 from tests.sweeper.site import BACKENDS, DAY, actions, record_of, recorded
 
 every_backend = pytest.mark.parametrize("backend", BACKENDS)

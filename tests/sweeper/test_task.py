@@ -10,7 +10,7 @@ from airflow_spark_lifecycle.kube.resources import annotations_of, finalizers_of
 from airflow_spark_lifecycle.model import marks
 from airflow_spark_lifecycle.operators.sweep import SparkSweepOperator
 from tests.support.proxy import FaultProxy, answer
-from tests.support.world import eventually
+from tests.support.waiting import eventually
 from tests.sweeper.site import DAY, recorded
 
 

@@ -13,7 +13,7 @@ from airflow_spark_lifecycle.sandbox.stand_in import client_for
 from tests.scenarios.jobs import Job
 from tests.support.proxy import FaultProxy, answer
 from tests.support.tasks import Log
-from tests.support.world import eventually
+from tests.support.waiting import eventually
 from tests.sweeper.site import record_of, recorded
 
 

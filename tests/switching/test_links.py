@@ -6,7 +6,7 @@ from airflow_spark_lifecycle.lifecycle.journal import Journal
 from airflow_spark_lifecycle.model.assignment import Target
 from tests.scenarios.jobs import Job, kubeflow
 from tests.support.tasks import Log, Task
-from tests.support.world import eventually
+from tests.support.waiting import eventually
 from tests.switching.offline import KUBEFLOW
 
 TARGET = Target(KUBEFLOW, "jobs", "report")
