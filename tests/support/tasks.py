@@ -111,6 +111,7 @@ class Try:
         self.thread = threading.Thread(target=self._main, daemon=True)
         self.operator = self.deferral = self.event = self._cancel_trigger = None
         self.before_resuming = lambda: None
+        self._is_abandoned = False
         self.may_wait, self.has_submitted, self._result = threading.Event(), threading.Event(), Future()
         if not paused:
             self.may_wait.set()
@@ -152,6 +153,7 @@ class Try:
         self._result.exception(PATIENCE_SECONDS)
 
     def abandon(self):
+        self._is_abandoned = True
         self.may_wait.set()
         if not self.is_over and self.operator is not None:
             self.operator.on_kill()
@@ -187,6 +189,8 @@ class Try:
     def _pause(self):
         self.has_submitted.set()
         self.may_wait.wait()
+        if self._is_abandoned:
+            raise Abandoned
 
     def _deferred(self, deferral):
         self._pause()
@@ -224,3 +228,7 @@ def _kills_in_progress_on(loop):
 
 class TriggerCancelled(Exception):
     pass
+
+
+class Abandoned(Exception):
+    """Ends a paused try, which would otherwise run on into the next test."""
