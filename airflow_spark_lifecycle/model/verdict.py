@@ -53,11 +53,13 @@ def judge(situation: Situation, assignment: Assignment) -> Verdict:
         return _over(situation, situation.stop)
     verdict = _by_the_cluster(situation, assignment.terms)
     deadline = assignment.deadline
-    if deadline is None or not isinstance(verdict, Waiting):
+    if deadline is None:
         return verdict
-    if situation.now >= deadline:
+    if situation.now < deadline:
+        return Waiting(earliest(verdict.until, deadline)) if isinstance(verdict, Waiting) else verdict
+    if isinstance(verdict, Waiting) or _was_deleted_past(deadline, situation, verdict):
         return _over(situation, out_of_time(deadline, situation.now))
-    return Waiting(earliest(verdict.until, deadline))
+    return verdict
 
 
 def out_of_time(deadline: Time, now: Time) -> Ending:
@@ -67,6 +69,15 @@ def out_of_time(deadline: Time, now: Time) -> Ending:
 
 def earliest(*moments: Time | None) -> Time | None:
     return min((moment for moment in moments if moment is not None), default=None)
+
+
+def _was_deleted_past(deadline: Time, situation: Situation, verdict: Verdict) -> bool:
+    """Whoever stops an application at its deadline can't write down why while the operator is submitting it."""
+    if not isinstance(verdict, Over) or verdict.outcome.ending.cause is not Cause.APPLICATION_DELETED:
+        return False
+    deleted_at = situation.last_application.deleted_at if situation.last_application else None
+    # The cluster's timestamps have whole seconds.
+    return deleted_at is not None and deleted_at >= deadline.replace(microsecond=0)
 
 
 def _operator_disagrees(situation: Situation, success: Attempt) -> bool:

@@ -1,5 +1,7 @@
 """The outcome table, for the states that are hard to stage on a cluster."""
 
+from dataclasses import replace
+
 import pytest
 
 from airflow_spark_lifecycle.model import marks
@@ -225,3 +227,12 @@ def test_a_driver_that_ended_and_went_before_it_could_be_held_counts_as_last_see
     failed = application("FAILED", error="driver pod not found")
 
     assert verdict_on(failed, driver(phase="Succeeded", state=exited(0)), None).outcome.succeeded
+
+
+@pytest.mark.parametrize(
+    ("deleted", "expected"), [(59, ("failed", "application_deleted")), (60, ("timed_out", "execution_timeout"))]
+)
+def test_a_deletion_after_the_deadline_is_the_timeouts(deleted, expected):
+    limited = replace(ASSIGNMENT, deadline=at(60.4))
+
+    assert result(verdict_on(application("", deletionTimestamp=stamp(deleted)), assignment=limited)) == expected

@@ -1,11 +1,12 @@
 """What only the Kubeflow operator does."""
 
 import json
+from datetime import timedelta
 
 import pytest
 
 from airflow_spark_lifecycle import ManifestError, SparkApplicationOperator, SparkInfrastructureError
-from airflow_spark_lifecycle.kube.resources import dig, finalizers_of
+from airflow_spark_lifecycle.kube.resources import dig, finalizers_of, is_deleting
 from airflow_spark_lifecycle.model import marks
 from tests.scenarios.jobs import AT_ONCE, FAULT_PREFIX, Job, kubeflow
 from tests.support import tiers
@@ -96,6 +97,19 @@ def test_kill_during_a_submission_catches_the_driver_that_is_born_late(world, ta
 
     eventually(world.leftovers, lambda left: not left)
     assert world.pods.most_running <= 1
+
+
+@on_stand_ins
+@pytest.mark.modes("deferred")
+def test_two_triggers_tell_the_same_of_a_timeout_during_a_submission(world, task):
+    run = task(Job(faults={"paused": "true"}), execution_timeout=timedelta(seconds=1)).start(paused=True)
+    eventually(run.has_submitted.is_set)
+    world.run(anext(run.new_trigger().run()))
+    assert is_deleting(world.reread(world.application()))
+    run.resume()
+
+    assert (run.outcome["state"], run.outcome["cause"]) == ("timed_out", "execution_timeout")
+    world.assert_nothing_left(drivers=0)
 
 
 def test_suspend_and_resume(world, task):
