@@ -21,8 +21,7 @@ import psutil
 from cryptography.fernet import Fernet
 
 from airflow_spark_lifecycle.sandbox.reaper import Reaper
-
-PATIENCE_SECONDS = 240
+from tests.support.waiting import PATIENCE_SECONDS
 
 _ROOT = Path(__file__).parents[2]
 _SWEEPER_DAG = "spark_sweeper"

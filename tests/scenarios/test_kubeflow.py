@@ -12,7 +12,7 @@ from tests.scenarios.jobs import AT_ONCE, FAULT_PREFIX, Job, kubeflow
 from tests.support import tiers
 from tests.support.sandbox import pruning_sandbox
 from tests.support.tasks import Task
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE_SECONDS, eventually
 from tests.support.world import World
 
 pytestmark = pytest.mark.backends("kubeflow")
@@ -103,7 +103,7 @@ def test_kill_during_a_submission_catches_the_driver_that_is_born_late(world, ta
 @pytest.mark.modes("deferred")
 def test_two_triggers_tell_the_same_of_a_timeout_during_a_submission(world, task):
     run = task(Job(faults={"paused": "true"}), execution_timeout=timedelta(seconds=1)).start(paused=True)
-    eventually(run.has_submitted.is_set)
+    assert run.has_submitted.wait(PATIENCE_SECONDS)
     world.run(anext(run.new_trigger().run()))
     assert is_deleting(world.reread(world.application()))
     run.resume()

@@ -20,7 +20,9 @@ async def until(read, holds=bool):
     """`eventually` on an event loop. `read` may be async."""
     for pause in _pauses():
         seen = read()
-        if holds(seen := await seen if inspect.isawaitable(seen) else seen):
+        if inspect.isawaitable(seen):
+            seen = await seen
+        if holds(seen):
             return seen
         await asyncio.sleep(pause)
     raise AssertionError(f"still {seen!r:.4000}")
