@@ -5,14 +5,15 @@ BIN := $(CURDIR)/$(VENV)/bin
 INSTALLED := $(VENV)/installed
 # The tests mostly wait, so more workers than cores pay off.
 PYTEST := $(BIN)/pytest --dist loadgroup
-OWN_TIERS := --ignore=tests/live --ignore=tests/node --ignore=tests/failures --ignore=tests/pipeline
+OWN_TIERS := --ignore=tests/live --ignore=tests/node --ignore=tests/failures --ignore=tests/pipeline \
+	--ignore=tests/advice --ignore=tests/browser
 
 # Without cached bytecode, each of the many Airflow processes would compile Airflow anew.
 unexport PYTHONDONTWRITEBYTECODE
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: demo demo-node lint test test-fast test-slow test-live test-load test-node test-failures test-pipeline test-cluster test-install test-matrix test-spark simulate captures bench
+.PHONY: demo demo-node lint test test-fast test-slow test-live test-load test-node test-failures test-pipeline test-advice test-browser listener test-cluster test-install test-matrix test-spark simulate captures bench
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'
@@ -58,6 +59,15 @@ test-failures: $(INSTALLED)
 
 test-pipeline: $(INSTALLED)
 	$(PYTEST) --tier node tests/pipeline $(ARGS)
+
+test-advice: $(INSTALLED)
+	$(PYTEST) --tier node tests/advice $(ARGS)
+
+test-browser: $(INSTALLED)
+	$(PYTEST) tests/browser $(ARGS)
+
+listener: $(INSTALLED)
+	$(BIN)/python -m tests.listener.build $(ARGS)
 
 test-cluster: $(INSTALLED)
 	$(PYTEST) --tier cluster --namespace '$(NAMESPACE)' tests/scenarios $(ARGS)

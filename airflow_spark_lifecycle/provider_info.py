@@ -49,6 +49,13 @@ OPTIONS = {
         "Call gc.freeze() once in each triggerer, so that garbage collections skip Airflow's modules and block its "
         "event loop for less time. It affects the whole process: reference cycles that exist by then are never freed.",
     ),
+    "price_per_core_hour": (
+        "float",
+        "0",
+        "What a core that a pod requests costs for an hour. With this or price_per_gib_hour, a run's report has a cost.",
+    ),
+    "price_per_gib_hour": ("float", "0", "What a GiB of memory that a pod requests costs for an hour."),
+    "currency": ("string", "USD", "The currency of those prices."),
     "spark_ui_url": (
         "string",
         "",

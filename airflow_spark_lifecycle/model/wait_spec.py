@@ -23,13 +23,16 @@ class JobOptions:
     exit_seconds: float | None = None
     connections: tuple[str, ...] = ()
     """The ids of the job's Airflow connections. Whoever copies its log reads them, to mask their passwords."""
+    spark_metrics: bool = False
+    """Whether the driver has our listener, whose lines are in its log."""
 
     def keeps(self, succeeded: bool) -> bool:
         return self.keep_succeeded if succeeded else self.keep_failed
 
     def to_json(self) -> Json:
         fields = asdict(self) | {"connections": list(self.connections)}
-        return {key: value for key, value in fields.items() if value or key not in ("exit_seconds", "connections")}
+        optional = ("exit_seconds", "connections", "spark_metrics")
+        return {key: value for key, value in fields.items() if value or key not in optional}
 
     @classmethod
     def from_json(cls, data: Json) -> JobOptions:
@@ -41,6 +44,7 @@ class JobOptions:
             queue_seconds=seconds("queue_seconds"),
             exit_seconds=seconds("exit_seconds"),
             connections=tuple(map(str, data.get("connections") or ())),
+            spark_metrics=bool(data.get("spark_metrics")),
             **{flag: bool(data.get(flag)) for flag in ("hold", "keep_succeeded", "keep_failed", "force_delete")},
         )
 

@@ -41,6 +41,7 @@ class PreparedJob:
     secrets: Sequence[str] = ()
     allow_unknown_fields: bool = False
     connections: Sequence[str] = ()
+    spark_metrics: bool = False
 
 
 class SubmittingOperator(WaitingTask):
@@ -193,6 +194,7 @@ class SubmittingOperator(WaitingTask):
             queue_seconds=self.queue_timeout_seconds or settings.seconds("queue_timeout_seconds"),
             exit_seconds=self.exit_timeout_seconds,
             connections=tuple(prepared.connections),
+            spark_metrics=prepared.spark_metrics,
             hold=self.hold_driver,
             keep_succeeded=not self.delete_on_termination,
             keep_failed=not self.delete_on_termination or self.keep_on_failure,
