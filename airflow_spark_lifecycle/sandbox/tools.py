@@ -49,6 +49,11 @@ def java_home() -> Path:
     for java in (configured and f"{configured}/bin/java", shutil.which("java")):
         if java and (home := _home_if_suitable(java)):
             return home
+    return pinned_java_home()
+
+
+def pinned_java_home() -> Path:
+    """Return the home of the sandbox's own JDK, whose compiler gives the same bytes on every machine."""
     return _installed(f"openjdk-{OPENJDK_VERSION}", [f"openjdk=={OPENJDK_VERSION}"]) / "lib" / "jvm"
 
 
