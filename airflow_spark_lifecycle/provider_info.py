@@ -56,6 +56,11 @@ OPTIONS = {
     ),
     "price_per_gib_hour": ("float", "0", "What a GiB of memory that a pod requests costs for an hour."),
     "currency": ("string", "USD", "The currency of those prices."),
+    "progress_seconds": (
+        "integer",
+        "10",
+        "How often, at most, a running job's report is stored for the Spark tab. With 0 it is stored only at the end.",
+    ),
     "spark_ui_url": (
         "string",
         "",
