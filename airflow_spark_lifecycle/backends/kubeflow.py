@@ -35,6 +35,15 @@ _SETTING_FIELDS = {
     "executor_memory": "spec.executor.memory",
     "driver_overhead": "spec.driver.memoryOverhead",
     "executor_overhead": "spec.executor.memoryOverhead",
+    "executor_instances": "spec.executor.instances",
+    "executor_cores": "spec.executor.cores",
+    "executor_core_request": "spec.executor.coreRequest",
+    "dynamic_allocation": "spec.dynamicAllocation.enabled",
+    "initial_executors": "spec.dynamicAllocation.initialExecutors",
+    "min_executors": "spec.dynamicAllocation.minExecutors",
+    "max_executors": "spec.dynamicAllocation.maxExecutors",
+    "shuffle_tracking": "spec.dynamicAllocation.shuffleTrackingEnabled",
+    "shuffle_tracking_timeout": "spec.dynamicAllocation.shuffleTrackingTimeout",
     "service_account": "spec.driver.serviceAccount",
     "jars": "spec.deps.jars",
     "py_files": "spec.deps.pyFiles",
@@ -65,6 +74,13 @@ class Kubeflow(ManifestBackend):
     @property
     def _name_label(self) -> str:
         return f"{self.resource.group}/app-name"
+
+    def _field_of(self, application: Object | None, name: str) -> str | None:
+        path = super()._field_of(application, name)
+        # The operator passes on none of that block unless the block itself enables dynamic allocation.
+        in_conf = str(dig(application, "spec", "sparkConf", "spark.dynamicAllocation.enabled")).lower() == "true"
+        is_ignored = in_conf and not dig(application, "spec", "dynamicAllocation", "enabled")
+        return None if is_ignored and path and path.startswith("spec.dynamicAllocation.") else path
 
     def pod_memory(self, manifest: Object, role: Role) -> PodMemory:
         spec, own = manifest["spec"], dig(manifest, "spec", role) or {}

@@ -59,7 +59,7 @@ class ManifestBackend(Backend):
             conf.update({f"spark.kubernetes.{role}.label.{key}": value for key, value in labels.items()})
 
     def read_setting(self, application: Object | None, name: str) -> Setting:
-        known, path = PROPERTIES[name], self.setting_fields.get(name)
+        known, path = PROPERTIES[name], self._field_of(application, name)
         in_conf = dig(application, "spec", "sparkConf", known.key or "")
         in_field = dig(application, *path.split(".")) if path else None
         if path is None or (in_conf is not None and (in_field is None or self.spark_conf_wins)):
@@ -67,7 +67,10 @@ class ManifestBackend(Backend):
         else:
             spelling, value = path, in_field
         is_shown = application is not None and known.has_short_value
-        return Setting(spelling, str(value or "") if is_shown else None, known.default)
+        return Setting(spelling, str("" if value is None else value) if is_shown else None, known.default)
+
+    def _field_of(self, application: Object | None, name: str) -> str | None:
+        return self.setting_fields.get(name)
 
     @abstractmethod
     def pod_memory(self, manifest: Object, role: Role) -> PodMemory:

@@ -15,13 +15,15 @@ from airflow_spark_lifecycle.model.spark_settings import Setting
 
 _NAME_LABEL = "app.kubernetes.io/instance"
 _MANAGER_LABEL = "app.kubernetes.io/managed-by"
-_MERGES_TEMPLATES = "spark-application.template.merge"
 
 _STAGES = {"Running": Stage.RUNNING, "Succeeded": Stage.FINAL, "Failed": Stage.FINAL}
 # The operator takes the overhead off the memory limit, and gives the rest to the heap.
 _SETTING_FIELDS = {
     "driver_memory": "spec.driver.config.resources.memory.limit",
     "executor_memory": "spec.executor.config.resources.memory.limit",
+    "executor_instances": "spec.executor.replicas",
+    "executor_cores": "spec.executor.config.resources.cpu.max",
+    "executor_core_request": "spec.executor.config.resources.cpu.min",
     "application": "spec.mainApplicationFile",
     "main_class": "spec.mainClass",
 }
@@ -47,7 +49,7 @@ class Stackable(ManifestBackend):
         spec, key = manifest["spec"], f"spark.{role}.memory"
         conf, is_jvm = spec.get("sparkConf") or {}, bool(spec.get("mainClass"))
         limit = dig(spec, role, "config", "resources", "memory", "limit")
-        if not limit and key not in conf and dig(manifest, "metadata", "annotations", _MERGES_TEMPLATES) == "true":
+        if not limit and key not in conf and self.editor(manifest).merges_templates():
             raise ValueError(f"It may come from a template. Set {_SETTING_FIELDS[f'{role}_memory']}.")
         total = parse_size(str(limit or "1Gi"))
         heap = total if total < 384 else total - max(384, total - int(total / (1.1 if is_jvm else 1.4)))

@@ -1,4 +1,4 @@
-"""The arguments that mean the same on every backend: a profile, secret variables, connections and a SQL file."""
+"""The arguments that mean the same on every backend: a profile, secret variables, connections, SQL and metrics."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow_spark_lifecycle import compat
+from airflow_spark_lifecycle.backends.metrics_listener import CannotShip
 from airflow_spark_lifecycle.backends.native.job import Scalar
 from airflow_spark_lifecycle.backends.native.values import as_text_map
 from airflow_spark_lifecycle.backends.profile import SparkProfile
@@ -18,8 +19,11 @@ from airflow_spark_lifecycle.compat import mask_secret
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.hooks.job_connections import job_credentials
 from airflow_spark_lifecycle.manifests.sql import read_sql_job
+from airflow_spark_lifecycle.model import names
 from airflow_spark_lifecycle.model.secrets import secrets_in
+from airflow_spark_lifecycle.operators.base import PreparedJob
 from airflow_spark_lifecycle.operators.limited import LimitedOperator
+from airflow_spark_lifecycle.operators.spark_metrics import with_listener
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -40,6 +44,7 @@ class JobInputsOperator(LimitedOperator):
         profile: SparkProfile | None = None,
         secret_env: Mapping[str, Scalar] | None = None,
         connections: Sequence[str] | None = None,
+        spark_metrics: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -48,6 +53,7 @@ class JobInputsOperator(LimitedOperator):
         self.profile = None if is_default and not isinstance(profile, SparkProfile) else _checked(profile)
         self.secret_env = secret_env
         self.connections = connections
+        self.spark_metrics = spark_metrics
         # Airflow looks for another task's output only in template fields.
         for value in secret_env.values() if isinstance(secret_env, Mapping) else [secret_env]:
             if make_upstream := getattr(value, "apply_upstream_relationship", None):
@@ -82,6 +88,17 @@ class JobInputsOperator(LimitedOperator):
             mask_secret(secret)
         defaults = SparkProfile(conf=credentials.spark_conf, extends=_checked(self.profile))
         return JobInputs(defaults, credentials.secret_env | as_text_map("secret_env", self.secret_env))
+
+    def _with_metrics(self, job: PreparedJob, context: Any) -> PreparedJob:
+        if not self.spark_metrics:
+            return job
+        address = self._address(context)
+        namespace = names.check_namespace(self.namespace or job.namespace or address.namespace())
+        try:
+            return with_listener(job, address, namespace)
+        except CannotShip as reason:
+            self.log.warning("The job runs without the listener for spark_metrics. %s", reason)
+            return job
 
     def _sql_job(self, reference: str, context: Any) -> SqlJob:
         """As with Airflow's SQL operators, the file is looked for beside the DAG and on its template search path."""

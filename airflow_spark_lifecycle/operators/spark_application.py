@@ -44,6 +44,7 @@ class SparkApplicationOperator(LegacyTask, ManifestOperator):
     :param profile: defaults for whatever the other arguments and the manifest leave open.
     :param secret_env: variables for the driver and the executors, through a Secret. Templated, and never stored.
     :param connections: ids of Airflow connections, which become such variables. Templated.
+    :param spark_metrics: ship a listener that adds Spark's own metrics to the report.
     :param termination_grace_period: replaces its `spec.driver.terminationGracePeriodSeconds`.
     :param allow_unknown_fields: warn of a field that the cluster would drop, instead of failing.
     :param schedule_timeout_seconds: another name for `queue_timeout_seconds`.
@@ -132,7 +133,7 @@ class SparkApplicationOperator(LegacyTask, ManifestOperator):
             )
         if problem := Secrecy(str(dig(manifest, "spec", "sparkConf", REDACTION_REGEX) or "")).problem:
             self.log.warning("%s", problem)
-        return PreparedJob(
+        prepared = PreparedJob(
             builder,
             metadata.get("name") or metadata.get("generateName"),
             metadata.get("namespace"),
@@ -140,6 +141,7 @@ class SparkApplicationOperator(LegacyTask, ManifestOperator):
             self.allow_unknown_fields,
             self.connections or (),
         )
+        return self._with_metrics(prepared, context)
 
     def _manifest(self, context: Any) -> dict[str, Any]:
         self._recheck_legacy_use()

@@ -69,6 +69,7 @@ class SparkNativeOperator(JobInputsOperator):
     :param profile: defaults for whatever the other arguments leave open.
     :param secret_env: variables for the driver and the executors, through a Secret. Templated, and never stored.
     :param connections: ids of Airflow connections, which become such variables. Templated.
+    :param spark_metrics: ship a listener that adds Spark's own metrics to the report.
     :param driver_pod_template: a pod, as a dict. Templated.
     :param executor_pod_template: a pod, as a dict. Templated.
     """
@@ -172,12 +173,13 @@ class SparkNativeOperator(JobInputsOperator):
         for warning in filter(None, warnings):
             self.log.warning("%s", warning)
         secrets = self._secrets(conf, job.driver_pod_template, job.executor_pod_template)
-        return PreparedJob(
+        prepared = PreparedJob(
             DriverPodBuilder(job),
             namespace=str(namespace) if namespace else None,
             secrets=secrets,
             connections=self.connections or (),
         )
+        return self._with_metrics(prepared, context)
 
     def _spark_job(self, context: Any, **overrides: Any) -> SparkJob:
         inputs, base = self._inputs(), self._dag_folder()

@@ -22,6 +22,7 @@ class ApacheEditor(ManifestEditor):
 
     template_path = "{role}Spec.podTemplateSpec"
     arguments_field = "driverArgs"
+    version_path = ("runtimeVersions", "sparkVersion")
 
     def __init__(self, manifest: Object) -> None:
         super().__init__(manifest)

@@ -26,6 +26,10 @@ class ManifestEditor(ABC):
     arguments_field: ClassVar[str]
     property_fields: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     """Fields under `spec`, and the properties that the Spark operator makes of each."""
+    version_path: ClassVar[tuple[str, ...]]
+    """Where the version of Spark is, under `spec`."""
+    driver_class_path: ClassVar[str] = ""
+    """The Spark operator's own `spark.driver.extraClassPath`, which one in `spec.sparkConf` replaces."""
     main_field = "mainApplicationFile"
 
     def __init__(self, manifest: Object) -> None:
@@ -64,6 +68,10 @@ class ManifestEditor(ABC):
     def escaped(self, value: str) -> str:
         """What to write in `spec.sparkConf` for Spark to get this value."""
         return value
+
+    def merges_templates(self) -> bool:
+        """Whether the Spark operator fills in the manifest from other objects, which the worker doesn't read."""
+        return False
 
     def main_file(self) -> str:
         return str(self.spec.get(self.main_field) or "")

@@ -40,6 +40,7 @@ class KubeflowEditor(ManifestEditor):
     template_path = "{role}.template"
     arguments_field = "arguments"
     property_fields = _PROPERTY_FIELDS
+    version_path = ("sparkVersion",)
 
     def own_properties(self) -> Iterator[str]:
         yield from super().own_properties()

@@ -53,6 +53,8 @@ class StackableEditor(ManifestEditor):
     template_path = "{role}.podOverrides"
     arguments_field = "args"
     property_fields = _PROPERTY_FIELDS
+    version_path = ("sparkImage", "productVersion")
+    driver_class_path = "/stackable/spark/extra-jars/*"
 
     def own_properties(self) -> Iterator[str]:
         yield from super().own_properties()
@@ -72,6 +74,9 @@ class StackableEditor(ManifestEditor):
 
     def escaped(self, value: str) -> str:
         return _quoted(value)
+
+    def merges_templates(self) -> bool:
+        return bool(dig(self.manifest, "metadata", "annotations", "spark-application.template.merge") == "true")
 
     def _container_name(self, role: str) -> str:
         return "spark"

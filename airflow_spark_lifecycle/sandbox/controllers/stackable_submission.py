@@ -56,6 +56,7 @@ def plan(application: Object) -> spark_submit.Plan:
     conf = {
         f"{K8S}.container.image": _image(spec),
         f"{K8S}.memoryOverheadFactor": "0.0",
+        "spark.driver.extraClassPath": "/stackable/spark/extra-jars/*",
         "spark.executor.instances": dig(spec, "executor", "replicas") or 1,
     }
     for role in ("driver", "executor"):
