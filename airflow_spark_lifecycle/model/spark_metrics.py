@@ -41,8 +41,12 @@ class Memory:
     """Every process that the JVM has started."""
     peak_managed_mib: int | None = None
     """Executors only: Spark's execution and storage memory, which has no garbage in it."""
+    peak_storage_mib: int | None = None
+    """Executors only: the part of that which was cached or broadcast."""
     peak_retained_mib: int | None = None
-    """The driver only: the old generation after it was collected."""
+    """What outlived collections: the driver's old generation, or an executor's lowest reading in half a minute."""
+    retained_share: float | None = None
+    """The driver only: how full its old generation stayed."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,6 +22,7 @@ final class DriverMemory {
 
     private long heap = -1;
     private long retained = -1;
+    private long oldGeneration = -1;
     private long jvmOffHeap = -1;
     private long jvmResident = -1;
     private long children = -1;
@@ -52,6 +53,7 @@ final class DriverMemory {
             boolean isOld = pool.getName().contains("Old") || pool.getName().contains("Tenured");
             if (isOld && collected != null && collected.getUsed() > 0) {
                 retained = Math.max(retained, collected.getUsed());
+                oldGeneration = Math.max(oldGeneration, pool.getUsage().getMax());
             }
         }
         // The pools may have peaked at different times.
@@ -126,6 +128,7 @@ final class DriverMemory {
             .mebibytes("peak_jvm_resident_mib", jvmResident)
             .mebibytes("peak_jvm_off_heap_mib", jvmOffHeap)
             .mebibytes("peak_workers_mib", children)
-            .mebibytes("peak_retained_mib", retained);
+            .mebibytes("peak_retained_mib", retained)
+            .share("retained_share", retained, oldGeneration);
     }
 }

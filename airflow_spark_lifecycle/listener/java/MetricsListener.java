@@ -4,6 +4,7 @@ import org.apache.spark.SparkConf;
 import org.apache.spark.executor.ExecutorMetrics;
 import org.apache.spark.scheduler.SparkListener;
 import org.apache.spark.scheduler.SparkListenerApplicationEnd;
+import org.apache.spark.scheduler.SparkListenerEvent;
 import org.apache.spark.scheduler.SparkListenerExecutorAdded;
 import org.apache.spark.scheduler.SparkListenerExecutorMetricsUpdate;
 import org.apache.spark.scheduler.SparkListenerExecutorRemoved;
@@ -51,7 +52,7 @@ public final class MetricsListener extends SparkListener {
         quietly(() -> {
             scala.collection.Iterator<ExecutorMetrics> readings = event.executorUpdates().valuesIterator();
             while (readings.hasNext()) {
-                TOTALS.memoryRead(event.execId(), readings.next());
+                TOTALS.memoryRead(event.execId(), readings.next(), System.currentTimeMillis());
             }
         });
     }
@@ -74,6 +75,11 @@ public final class MetricsListener extends SparkListener {
     @Override
     public void onTaskEnd(SparkListenerTaskEnd event) {
         quietly(() -> TOTALS.taskEnded(event));
+    }
+
+    @Override
+    public void onOtherEvent(SparkListenerEvent event) {
+        quietly(() -> TOTALS.otherEvent(event));
     }
 
     @Override

@@ -24,6 +24,7 @@ final class Settings {
         "spark.executor.minMemoryOverhead",
         "spark.executor.pyspark.memory",
         "spark.kubernetes.executor.request.cores",
+        "spark.kubernetes.local.dirs.tmpfs",
         "spark.kubernetes.memoryOverheadFactor",
         "spark.kubernetes.resource.type",
         "spark.memory.fraction",

@@ -16,12 +16,11 @@ final class Stage {
     private final String name;
     private final boolean isSql;
 
-    Stage(StageInfo info, boolean isSql, long submittedAt) {
-        String whole = String.valueOf(info.name());
+    Stage(StageInfo info, String name, boolean isSql, long submittedAt) {
         this.id = info.stageId();
         this.attempt = info.attemptNumber();
         this.size = info.numTasks();
-        this.name = whole.length() > LONGEST_NAME ? shortened(whole) : whole;
+        this.name = name.length() > LONGEST_NAME ? shortened(name) : name;
         this.isSql = isSql;
         this.submittedAt = submittedAt;
     }

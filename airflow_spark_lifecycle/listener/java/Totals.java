@@ -10,6 +10,7 @@ import java.util.stream.Collectors;
 import org.apache.spark.SparkConf;
 import org.apache.spark.executor.ExecutorMetrics;
 import org.apache.spark.executor.TaskMetrics;
+import org.apache.spark.scheduler.SparkListenerEvent;
 import org.apache.spark.scheduler.SparkListenerTaskEnd;
 import org.apache.spark.scheduler.SparkListenerTaskStart;
 import org.apache.spark.scheduler.StageInfo;
@@ -25,6 +26,7 @@ final class Totals {
 
     private final Settings settings = new Settings();
     private final Tasks tasks = new Tasks();
+    private final Queries queries = new Queries();
     private final Slots slots = new Slots();
     private final ExecutorMemory executorMemory = new ExecutorMemory();
     private final Map<Long, Stage> active = new LinkedHashMap<>();
@@ -58,33 +60,41 @@ final class Totals {
             end(key, time);
         }
         slots.clear(time);
+        executorMemory.applicationEnded();
     }
 
     synchronized void executorAdded(String id, ExecutorInfo info, long time) {
         slots.add(id, info.totalCores() / coresPerTask, time);
+        executorMemory.executorAdded(id);
         hasMixedExecutors |= info.resourceProfileId() != 0;
     }
 
     synchronized void executorRemoved(String id, long time) {
         slots.remove(id, time);
+        executorMemory.executorRemoved(id);
     }
 
-    synchronized void memoryRead(String executor, ExecutorMetrics reading) {
+    synchronized void memoryRead(String executor, ExecutorMetrics reading, long time) {
         if (!executor.equals("driver")) {
-            executorMemory.add(reading);
+            executorMemory.add(executor, reading, time);
         }
+    }
+
+    synchronized void otherEvent(SparkListenerEvent event) {
+        queries.notice(event);
     }
 
     synchronized void stageSubmitted(StageInfo info, Properties properties) {
         long time = timeOrNow(info.submissionTime());
-        boolean isSql = properties != null && properties.getProperty("spark.sql.execution.id") != null;
-        if (isSql) {
+        String query = properties == null ? null : properties.getProperty("spark.sql.execution.id");
+        if (query != null) {
             settings.readSql(properties);
         }
         if (active.size() >= MOST_ACTIVE_STAGES) {
             slots.changeRunning(-active.remove(active.keySet().iterator().next()).running, time);
         }
-        active.putIfAbsent(Stage.key(info.stageId(), info.attemptNumber()), new Stage(info, isSql, time));
+        Stage stage = new Stage(info, queries.nameOf(info.name(), query), query != null, time);
+        active.putIfAbsent(Stage.key(info.stageId(), info.attemptNumber()), stage);
         hasProgressed = true;
     }
 
@@ -133,7 +143,7 @@ final class Totals {
                 slots.changeRunning(-1, info.finishTime());
             }
         }
-        memoryRead(info.executorId(), event.taskExecutorMetrics());
+        memoryRead(info.executorId(), event.taskExecutorMetrics(), info.finishTime());
         if (event.taskMetrics() != null) {
             executorMemory.addTaskPeak(event.taskMetrics().peakExecutionMemory());
         }

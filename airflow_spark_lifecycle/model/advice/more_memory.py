@@ -1,0 +1,77 @@
+"""A driver or executors that ran out of memory, or nearly did."""
+
+from __future__ import annotations
+
+import math
+
+from airflow_spark_lifecycle.model.advice.advice import Advice, Kind, amount
+from airflow_spark_lifecycle.model.advice.pods import peaks_of, pod_of, properties, round_up, usage_of
+from airflow_spark_lifecycle.model.measured_run import MeasuredRun
+from airflow_spark_lifecycle.model.pod_memory import Part, PodMemory, Role
+
+# A JVM touches all of its heap sooner or later, so what is left is measured against the overhead, not the pod.
+_LEAST_FREE_OVERHEAD = 0.1
+_FULL_OLD_GENERATION = 0.9
+_CURES = {"heap": "a heap of {}", "overhead": "a memory overhead of {}"}
+
+
+def more_memory(run: MeasuredRun, role: Role) -> Advice | None:
+    shortage = _shortage(run, role)
+    if shortage is None:
+        return None
+    finding, parts, evidence = shortage
+    limit = math.ceil(usage_of(run, role).memory_mib)
+    sizes = {part: size for part in parts if (size := _larger(pod_of(run, role), limit, part))}
+    cure = " and ".join(_CURES[part].format(amount(size)) for part, size in sizes.items()) or "more memory"
+    whom = "it" if role == "driver" else "each executor"
+    return Advice(
+        Kind(f"{role}_memory"),
+        f"{finding} Give {whom} {cure}, so that the next run doesn't fail for lack of memory.",
+        properties(role, sizes),
+        {"pod_mib": limit, **evidence},
+    )
+
+
+def _shortage(run: MeasuredRun, role: Role) -> tuple[str, list[Part], dict[str, float | str]] | None:
+    """What happened, which parts of the pod's memory were too small, and the figures."""
+    who = "The driver" if role == "driver" else "An executor"
+    if run.ran_out is not None and run.ran_out.role == role:
+        part = run.ran_out.part
+        what = "ran out of heap" if part == "heap" else "used more memory than its pod may"
+        return f"{who} {what}, and the job failed.", [part], {"ran_out": part}
+
+    peaks, pod = peaks_of(run, role), pod_of(run, role)
+    resident = (peaks and peaks.peak_resident_mib) or 0
+    limit = max(pod.total, usage_of(run, role).memory_mib) if pod else 0
+    is_near_limit = pod is not None and resident > limit - _LEAST_FREE_OVERHEAD * pod.overhead
+
+    if role == "executor" and (lost := run.executors_out_of_memory):
+        # A burst between two readings leaves no sign of which part was too small.
+        parts: list[Part] = ["overhead"] if is_near_limit else ["heap", "overhead"]
+        finding = f"{who if lost == 1 else f'{lost} executors'} ran out of memory, which loses work."
+        return finding, parts, {"executors_lost": lost}
+    if is_near_limit:
+        finding = f"{who} held up to {amount(resident)}, and its pod is killed at {amount(limit)}."
+        return finding, ["overhead"], {"peak_resident_mib": resident}
+    if peaks is not None and (share := peaks.retained_share or 0) >= _FULL_OLD_GENERATION:
+        finding = f"{who}'s old generation was still {share:.0%} full after garbage collection."
+        return finding, ["heap"], {"retained_share": share, "asked_mib": peaks.heap_mib or 0}
+    return None
+
+
+def _larger(pod: PodMemory | None, limit: int, part: Part) -> int:
+    """Twice that part, as in a relaunch. If the part isn't known, the whole pod is surely more than it."""
+    pod = pod or _with_default_overhead(limit)
+    if pod is None:
+        return round_up(limit * (1.5 if part == "heap" else 1))
+    return 2 * pod.heap if part == "heap" else round_up(2 * max(pod.overhead, pod.least_overhead))
+
+
+def _with_default_overhead(limit: int) -> PodMemory | None:
+    """Spark's default overheads give sizes so odd that they reveal a round heap."""
+    for factor in (0.1, 0.4):
+        for heap in (limit - PodMemory(0).least_overhead, limit / (1 + factor)):
+            pod = PodMemory(round(heap / 512) * 512, factor)
+            if pod.heap > 0 and pod.total == limit and limit % 256:
+                return pod
+    return None
