@@ -67,6 +67,10 @@ class Links(Observer):
         # A triggerer's requests to Airflow queue behind each other, and no outcome should wait for a link.
         return cls(push, task_log, patience_seconds=0)
 
+    @property
+    def has_ui_template(self) -> bool:
+        return bool(self._templates.get(UI_KEY))
+
     def publish(self, target: ApplicationRef, spark_application_id: str | None = None) -> None:
         self._send(self._new_urls(target, spark_application_id, None))
 

@@ -49,6 +49,13 @@ def _add_commands(subparsers: argparse._SubParsersAction[argparse.ArgumentParser
     _add_scope(ls, required=False)
     _add_cluster_options(ls, deployment=False)
 
+    ui = command("ui", "open a running job's Spark UI, through a port-forward on loopback")
+    ui.add_argument("name", metavar="NAME", type=_object_name, help="an application, or a driver pod")
+    ui.add_argument("-n", "--namespace", type=_namespace, help="where it runs (default: the connection's)")
+    ui.add_argument("--port", type=_port, default=0, help="the local port (default: any free one)")
+    ui.add_argument("--no-browser", action="store_true", help="only print the URL")
+    _add_cluster_options(ui, deployment=False)
+
     render = command("render", "print as JSON what would be submitted for a manifest, with no cluster")
     render.add_argument("file", metavar="FILE")
     render.add_argument("--name", help="the application's name (default: the manifest's, without a task's suffix)")
@@ -156,6 +163,18 @@ def _namespace(text: str) -> str:
     if not re.fullmatch(_DNS_LABEL, text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a namespace: use lower-case letters, digits and '-'")
     return text
+
+
+def _object_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name: use lower-case letters, digits, '-' and '.'")
+    return text
+
+
+def _port(text: str) -> int:
+    if not re.fullmatch(r"\d{1,5}", text, re.ASCII) or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port: give a number up to 65535")
+    return int(text)
 
 
 def _account(text: str) -> tuple[str, str] | None:

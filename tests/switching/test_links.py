@@ -85,3 +85,18 @@ def test_both_links_are_there_while_the_job_runs(world, configure, monkeypatch, 
     world.exit(driver, 0)
     run.result()
     assert links.SparkHistoryLink().get_link(run.operator, ti_key=None) == task.xcoms["history_server_url"]
+
+
+@pytest.mark.parametrize("deferrable", [False, True], ids=["blocking", "deferred"])
+@pytest.mark.parametrize("template", ["", "https://ui.example/{name}"], ids=["no link", "link"])
+def test_the_log_names_the_ui_command_once_where_there_is_no_link(world, configure, monkeypatch, template, deferrable):
+    configure(spark_ui_url=template)
+    monkeypatch.setattr(links.XCom, "set", lambda key, value, **where: None)
+    arguments = {"task_id": "job", "kubernetes_conn_id": world.connections["worker"], "deferrable": deferrable}
+    run = (task := Task(world, lambda: kubeflow.operator(world, Job(), **arguments))).start()
+    run.until_logged("is running on")
+    world.exit(world.running_driver())
+    run.result()
+
+    command = f"spark-lifecycle ui {world.application()['metadata']['name']} -n {world.namespace}"
+    assert str(task.log).count(command) == (0 if template else 1)

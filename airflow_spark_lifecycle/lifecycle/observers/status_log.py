@@ -23,15 +23,27 @@ _JOB_UID_LABEL = "batch.kubernetes.io/controller-uid"
 
 
 class StatusLogger(Observer):
-    def __init__(self, task_log: TaskLog, *, shows_logs: bool = False) -> None:
+    def __init__(self, task_log: TaskLog, *, shows_logs: bool = False, has_ui_link: bool = False) -> None:
+        """`has_ui_link` says that the settings give every job a link to its Spark UI."""
         self._task_log, self._shows_logs = task_log, shows_logs
         self._logged: dict[str, str] = {}
+        self._may_name_command = not has_ui_link
 
     def changed(self, client: Client, observed: ObservedState) -> None:
         for subject, text in _statuses(observed):
             if self._logged.get(subject) != text:
                 self._logged[subject] = text
-                self._task_log.info(redact(text, observed.secrets))
+                self._task_log.info(redact(text + self._ui_command(subject, observed), observed.secrets))
+
+    def _ui_command(self, subject: str, observed: ObservedState) -> str:
+        """It shares the line that says the driver runs, since a line of its own would cost a triggerer more."""
+        driver, application = observed.current_driver, observed.application
+        if not (self._may_name_command and driver and driver.uid == subject and driver.running and not driver.deleting):
+            return ""
+        self._may_name_command = False
+        if application is not None and application.status.ui_address:
+            return ""
+        return f" For its Spark UI, run: spark-lifecycle ui {observed.target.name} -n {observed.target.namespace}"
 
     async def failed(self, client: Client, observed: ObservedState) -> None:
         """Clean-up will delete the evidence, so it goes into the log now."""
