@@ -78,6 +78,9 @@ COUNTS_EVERY_CLEAR = AIRFLOW_VERSION >= (3, 2, 2)
 REFUSES_LATE_DEFERRAL = AIRFLOW_V_3_0_PLUS
 """Airflow 3 starts no trigger for a task that was marked or cleared just before it deferred."""
 
+HAS_TASK_TABS = AIRFLOW_VERSION >= (3, 1)
+"""Whether a plugin can add a tab to a task instance, and a trigger can store an XCom."""
+
 TRIGGER_FAILED = "__fail__"
 """The method that Airflow resumes with when a trigger crashed or timed out."""
 
@@ -166,6 +169,11 @@ def outlet_asset_events(context: Any) -> list[Any]:
 def masked(text: str) -> str:
     """The text as Airflow would write it into this task's log."""
     return str(redact(text))
+
+
+def push_xcom_from_trigger(ti: Any, key: str, value: Any) -> None:
+    """A trigger's task instance has no `xcom_push`. This blocks."""
+    XCom.set(key, value, dag_id=ti.dag_id, task_id=ti.task_id, run_id=ti.run_id, map_index=map_index_of(ti))
 
 
 def map_index_of(task_instance: Any) -> int:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 
 from airflow_spark_lifecycle.kube.logs import Cursor
 from airflow_spark_lifecycle.model.executor_report import ExecutorReport
 from airflow_spark_lifecycle.model.findings import LogFindings
 from airflow_spark_lifecycle.model.outcome import Outcome
+from airflow_spark_lifecycle.model.spark_metrics import SparkMetrics
 from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json
+from airflow_spark_lifecycle.model.usage import Usage
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitSpec
 
 
@@ -38,10 +41,18 @@ class MonitorResult:
     api_was_down: bool = False
     """The deadline passed while the API server didn't answer, so reading again may yet find a success."""
     executors: ExecutorReport = field(default_factory=ExecutorReport)
+    usage: Usage | None = None
+    spark_metrics: SparkMetrics | None = None
 
     def with_texts(self, change: Callable[[str], str]) -> MonitorResult:
         """Changes whatever is quoted from a log or a pod."""
-        return replace(self, findings=self.findings.with_texts(change), executors=self.executors.with_texts(change))
+        return replace(
+            self,
+            findings=self.findings.with_texts(change),
+            executors=self.executors.with_texts(change),
+            usage=self.usage and self.usage.with_texts(change),
+            spark_metrics=self.spark_metrics and self.spark_metrics.with_texts(change),
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +74,8 @@ class TriggerResult:
             event |= {"status": "success" if outcome.succeeded else "failed", "message": outcome.end_state.message}
             event |= {"outcome": outcome.to_json(), "blind": result.api_was_down, **result.findings.to_json()}
             event |= {"executors": result.executors.to_json()} if result.executors else {}
+            event |= {"usage": result.usage.to_json()} if result.usage else {}
+            event |= {"spark_metrics": result.spark_metrics.to_json()} if result.spark_metrics else {}
         return {**event, "assignment": wait_spec.to_json(), "unread_log": unread_log and asdict(unread_log)}
 
     @classmethod
@@ -72,4 +85,9 @@ class TriggerResult:
             return cls(wait_spec, None, str(data.get("message") or data.get("status")), unread_log)
         outcome, findings = Outcome.from_json(data["outcome"]), LogFindings.from_json(data)
         api_was_down, executors = bool(data.get("blind")), ExecutorReport.from_json(data.get("executors") or {})
-        return cls(wait_spec, MonitorResult(wait_spec.target, outcome, findings, unread_log, api_was_down, executors))
+        result = MonitorResult(wait_spec.target, outcome, findings, unread_log, api_was_down, executors)
+        # Figures that this release can't read must not keep the outcome from the task.
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
+            result = replace(result, usage=Usage.from_json(data["usage"]))
+            result = replace(result, spark_metrics=SparkMetrics.from_json(data["spark_metrics"]))
+        return cls(wait_spec, result)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from airflow_spark_lifecycle.kube.resources import PODS, Object, Ref, dig, finalizers_of, labels_of
 from airflow_spark_lifecycle.model import metadata_keys
+from airflow_spark_lifecycle.model.pod_requests import Requests, read_requests
 from airflow_spark_lifecycle.model.stored import EPOCH, Time, parse_time
 
 FINAL_PHASES = ("Succeeded", "Failed")
@@ -64,10 +65,13 @@ class Driver:
     unreachable_since: Time | None
     probed: bool
     """Whether it has a liveness or startup probe, which can kill the container without the pod being deleted."""
+    requests: Requests
     log_position: str | None = field(default=None, repr=False)
     """Our annotation that says how far a trigger has copied the log."""
     executor_notes: str | None = field(default=None, repr=False)
     """Our annotation that says what was seen of its executors."""
+    usage_notes: str | None = field(default=None, repr=False)
+    """Our annotation that says what its executors had requested by some time."""
 
     @property
     def name(self) -> str:
@@ -143,8 +147,10 @@ def read_driver(pod: Object, attempt_id: str | None = None, *, container: str | 
         disruption=_disruption(status, conditions),
         unreachable_since=_unreachable_since(spec, conditions),
         probed="livenessProbe" in own_spec or "startupProbe" in own_spec,
+        requests=read_requests(spec),
         log_position=dig(metadata, "annotations", metadata_keys.LOG_POSITION_ANNOTATION),
         executor_notes=dig(metadata, "annotations", metadata_keys.EXECUTORS_ANNOTATION),
+        usage_notes=dig(metadata, "annotations", metadata_keys.USAGE_ANNOTATION),
     )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from airflow_spark_lifecycle.model.findings import LogFindings
 from airflow_spark_lifecycle.model.log_scanner import LogScanner, is_python_record
 from airflow_spark_lifecycle.model.secrets import redact
-from airflow_spark_lifecycle.model.spark_log import read_record
+from airflow_spark_lifecycle.model.spark_log import read_record, without_metrics
 from airflow_spark_lifecycle.model.stack_trace import JVM_MAIN, TRACEBACK
 from airflow_spark_lifecycle.model.stored import Time, after
 
@@ -57,8 +57,10 @@ class DriverActivity:
     def thrown(self) -> LogFindings:
         return self._scanner.findings(None, self._secrets) if self.thrown_at else LogFindings()
 
-    def read(self, line: str, written_at: Callable[[], Time | None]) -> None:
+    def read(self, whole_line: str, written_at: Callable[[], Time | None]) -> None:
         """A line's time is slow to parse, so it is asked for only when it is needed."""
+        if (line := without_metrics(whole_line)) is None:
+            return
         self._scanner.read(line)
         if line == TRACEBACK:
             self._traceback_at = written_at()

@@ -10,6 +10,7 @@ from airflow_spark_lifecycle.kube.resources import Object, dig, labels_of
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.driver import Driver, StatusReason, read_driver
 from airflow_spark_lifecycle.model.executor_report import Loss, LossKind
+from airflow_spark_lifecycle.model.pod_requests import Requests
 from airflow_spark_lifecycle.model.stored import Time
 
 # An executor that has lived this long has got past its start.
@@ -41,6 +42,9 @@ class Executor:
     phase: Phase
     since: Time
     """When it started, or else when it was created."""
+    requests: Requests
+    scheduled_at: Time | None
+    ended_at: Time | None
     waiting: StatusReason | None = None
     loss: Loss | None = None
 
@@ -69,6 +73,9 @@ def read_executor(obj: Object) -> Executor:
         container=pod.failed_init.container if pod.failed_init else pod.container,
         phase=_phase(pod),
         since=pod.started_at or pod.created_at,
+        requests=pod.requests,
+        scheduled_at=pod.scheduled_at,
+        ended_at=ended.at if (ended := pod.termination or pod.failed_init) else None,
         waiting=pod.waiting and replace(pod.waiting, message=sys.intern(pod.waiting.message[:_MESSAGE_LIMIT])),
         loss=_loss(number, pod),
     )

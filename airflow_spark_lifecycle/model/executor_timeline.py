@@ -45,6 +45,12 @@ class ExecutorTimeline:
         return f"Executors: {_lost(tracker)}." if tracker.lost and _lost(tracker) not in self._last else None
 
 
+def what_is_lacking(tracker: ExecutorTracker, refusal: str | None) -> str | None:
+    """None unless some executor has a reason for not running."""
+    is_held_up = any(each.is_pending and each.waiting for each in tracker.executors.values())
+    return _summary(tracker, refusal) if is_held_up or refusal else None
+
+
 def _summary(tracker: ExecutorTracker, refusal: str | None) -> str:
     executors = tracker.executors.values()
     parts = [f"{sum(each.phase is Phase.RUNNING for each in executors):,} running"]

@@ -16,7 +16,7 @@ from airflow_spark_lifecycle.model.executor_failure import TOO_MANY_FAILURES_EXI
 from airflow_spark_lifecycle.model.failure_rules import Role, rule_for
 from airflow_spark_lifecycle.model.findings import LogFindings
 from airflow_spark_lifecycle.model.secrets import redact
-from airflow_spark_lifecycle.model.spark_log import Record, read_record
+from airflow_spark_lifecycle.model.spark_log import Record, read_record, without_metrics
 from airflow_spark_lifecycle.model.stack_trace import JVM_MAIN, PYTHON_FRAME, TRACEBACK, Thrown, Trace
 
 _UNCAUGHT_EXIT = 1
@@ -66,7 +66,9 @@ class LogScanner:
         self._losses: deque[Trace] | None = None
         self._gave_up: str | None = None
 
-    def read(self, line: str) -> None:
+    def read(self, whole_line: str) -> None:
+        if (line := without_metrics(whole_line)) is None:
+            return
         follows_record, self._follows_record = self._follows_record, False
         if (record := read_record(line)) is not None:
             self._read_record(record)

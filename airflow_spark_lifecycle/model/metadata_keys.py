@@ -25,6 +25,7 @@ LAUNCHING_ANNOTATION = PREFIX + "launching"
 SETTINGS_ANNOTATION = PREFIX + "settings"
 LOG_POSITION_ANNOTATION = PREFIX + "log-position"
 EXECUTORS_ANNOTATION = PREFIX + "executors"
+USAGE_ANNOTATION = PREFIX + "usage"
 
 # Spark's own.
 ROLE_LABEL = "spark-role"

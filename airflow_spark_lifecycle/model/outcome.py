@@ -188,6 +188,11 @@ class Outcome:
         )
 
 
+def killed(application_name: str, namespace: str, launches: int, at: Time) -> Outcome:
+    cancelled = EndState(State.CANCELLED, Cause.CANCELLED, "The task was killed.", at)
+    return Outcome(cancelled, application_name, namespace, launches=launches)
+
+
 # An application that restarts for ever must not outgrow its annotations.
 _ATTEMPTS_KEPT = 20
 

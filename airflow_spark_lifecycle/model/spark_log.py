@@ -7,6 +7,8 @@ import logging
 import re
 from typing import NamedTuple
 
+from airflow_spark_lifecycle.model.spark_metrics import MARKER, is_metrics_line
+
 _LEVELS = {"WARN": logging.WARNING, "WARNING": logging.WARNING, "ERROR": logging.ERROR, "FATAL": logging.ERROR}
 # Spark's default layout, one with an ISO time and perhaps a thread's name, and Spark 4's JSON.
 _THREAD = r"(?:\[[^\]]{1,100}\] +)?"
@@ -60,3 +62,8 @@ def _json_message(line: str) -> str:
         return str(json.loads(match[1])) if match else ""
     except ValueError:
         return ""
+
+
+def without_metrics(line: str) -> str | None:
+    """The job's own part of a line. None if it was all our listener's, which must not pass for the job's output."""
+    return (line[: line.rfind(MARKER)] or None) if is_metrics_line(line) else line

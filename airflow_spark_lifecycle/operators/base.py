@@ -16,6 +16,7 @@ from airflow_spark_lifecycle.errors import SubmissionError
 from airflow_spark_lifecycle.exceptions import SparkTaskError
 from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.lifecycle.explain import explained
+from airflow_spark_lifecycle.lifecycle.observers import only_warning
 from airflow_spark_lifecycle.lifecycle.relaunch import what_ran_out
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.submit import SubmitRequest
@@ -128,6 +129,8 @@ class SubmittingOperator(WaitingTask):
                 result = replace(result, outcome=relaunch.not_relaunched(worker.explain(result), reason))
         if request is None:
             return super()._finish(worker, wait_spec, result)
+        with only_warning(worker.reporter, worker.task_log):
+            worker.reporter.remember_launch(wait_spec, result)
         return self._launch(self._start_worker(worker.context, worker.address, has_connected=True), request)
 
     def _request_of(self, worker: TaskWorker, wait_spec: WaitSpec) -> SubmitRequest:
@@ -222,6 +225,7 @@ class SubmittingOperator(WaitingTask):
         outcome = explained(MonitorResult(target, Outcome(end_state, target.name, target.namespace)))
         outcome = relaunch.of_launch(outcome, request.launch)
         worker.publish(lambda publisher: publisher.finished(request.wait_spec(target), outcome))
+        worker.publish_report(request.wait_spec(target), MonitorResult(target, outcome))
         return results.failure(MonitorResult(target, outcome))
 
     def _exception_for(self, result: MonitorResult, error: SparkTaskError) -> BaseException:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from datetime import timedelta
 from typing import Any
 
 from airflow_spark_lifecycle import compat
 from airflow_spark_lifecycle.compat import Stats
 from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.links import Links
 from airflow_spark_lifecycle.model.job_result import JobResult
 from airflow_spark_lifecycle.model.outcome import Outcome
-from airflow_spark_lifecycle.model.stored import Time
+from airflow_spark_lifecycle.model.report_text import report_lines
+from airflow_spark_lifecycle.model.stored import Json, Time
 from airflow_spark_lifecycle.model.wait_spec import WaitRole, WaitSpec
 from airflow_spark_lifecycle.tasks.results import OUTCOME_KEY, RESULT_KEY
+from airflow_spark_lifecycle.triggers.measurement import REPORT_KEY
 
 
 class Publisher:
@@ -27,13 +31,22 @@ class Publisher:
     def result_read(self, outcome: Outcome, job_result: JobResult | None) -> None:
         """Follows `finished` if the job was waited for. `job_result` is None if the job has written none."""
 
+    def measured(self, wait_spec: WaitSpec, report: Json) -> None:
+        """Follows `finished`, with the run's report."""
+
     def cleaned_up(self, wait_spec: WaitSpec, outcome: Outcome) -> None:
         """The task is about to end."""
 
 
-def publishers_for(context: Any, links: Links) -> list[Publisher]:
+def publishers_for(context: Any, links: Links, task_log: TaskLog) -> list[Publisher]:
     ti = context["ti"]
-    return [MetricsPublisher(ti), XComPublisher(ti), LinkPublisher(links), AssetPublisher(context)]
+    return [
+        MetricsPublisher(ti),
+        XComPublisher(ti),
+        LinkPublisher(links),
+        AssetPublisher(context),
+        LogPublisher(task_log),
+    ]
 
 
 class XComPublisher(Publisher):
@@ -49,6 +62,18 @@ class XComPublisher(Publisher):
     def result_read(self, outcome: Outcome, job_result: JobResult | None) -> None:
         if job_result is not None:
             self._ti.xcom_push(key=RESULT_KEY, value=job_result.value)
+
+    def measured(self, wait_spec: WaitSpec, report: Json) -> None:
+        self._ti.xcom_push(key=REPORT_KEY, value=report)
+
+
+class LogPublisher(Publisher):
+    def __init__(self, task_log: TaskLog) -> None:
+        self._task_log = task_log
+
+    def measured(self, wait_spec: WaitSpec, report: Json) -> None:
+        for line in report_lines(report) if report["total_seconds"] or report["attempts"] else ():
+            self._task_log.info(line)
 
 
 class AssetPublisher(Publisher):
@@ -90,6 +115,19 @@ class MetricsPublisher(Publisher):
         # After a restart by the Spark operator, the start is that of a later attempt.
         if wait_spec.try_token is not None and outcome.started_at is not None and outcome.attempts <= 1:
             self._time("time_to_start", wait_spec.try_token.since.replace(microsecond=0), outcome.started_at)
+
+    def measured(self, wait_spec: WaitSpec, report: Json) -> None:
+        if wait_spec.role is not WaitRole.MANAGER or not report["attempts"]:
+            return
+        for part in ("queued", "starting", "running"):
+            Stats.timing(f"spark_lifecycle.time_{part}", timedelta(seconds=report[f"{part}_seconds"]), tags=self._tags)
+        counts = {name: round(report[name]) for name in ("core_seconds", "memory_gib_seconds")}
+        # StatsD's counters are whole numbers.
+        counts |= {"cost_millionths": round((report["cost"] or 0) * 1e6)}
+        counts |= {"executors_lost": sum(report["executors"]["lost"].values()), "report_gaps": len(report["gaps"])}
+        counts |= {f"advice.{each['kind']}": 1 for each in report["advice"]}
+        for name in filter(counts.get, counts):
+            Stats.incr(f"spark_lifecycle.{name}", counts[name], tags=self._tags)
 
     def cleaned_up(self, wait_spec: WaitSpec, outcome: Outcome) -> None:
         if wait_spec.role is WaitRole.MANAGER and wait_spec.options.hold and outcome.exit_code is not None:

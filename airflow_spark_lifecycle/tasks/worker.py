@@ -34,10 +34,13 @@ from airflow_spark_lifecycle.links import Links
 from airflow_spark_lifecycle.model.findings import LogFindings
 from airflow_spark_lifecycle.model.identity import TaskTry
 from airflow_spark_lifecycle.model.job_result import JobResult
-from airflow_spark_lifecycle.model.outcome import Cause, EndState, Outcome, State
+from airflow_spark_lifecycle.model.outcome import Cause, Outcome, killed
 from airflow_spark_lifecycle.model.wait_spec import OnKill, WaitRole, WaitSpec, should_clean_up
 from airflow_spark_lifecycle.tasks import relaunch, results
 from airflow_spark_lifecycle.tasks.publishers import Publisher, XComPublisher, publishers_for
+from airflow_spark_lifecycle.tasks.report import Reporter
+from airflow_spark_lifecycle.triggers.measurement import REPORT_KEY, Measurement
+from airflow_spark_lifecycle.triggers.progress import wait_for_progress_write
 from airflow_spark_lifecycle.triggers.spark_application import SparkApplicationTrigger
 
 _T = TypeVar("_T")
@@ -56,11 +59,13 @@ class TaskWorker:
         self._ti, self._retry_adopts = context["ti"], retry_adopts
         self.logs = DriverLogs(logs, task_log)
         self.links = Links(lambda key, url: self._ti.xcom_push(key=key, value=url), task_log)
-        self._publishers = publishers_for(context, self.links)
+        self._publishers = publishers_for(context, self.links, task_log)
         self._cluster = cluster
         self._call: BlockingCall[Any] | None = None
         self._is_killed = False
         self._last_monitor: Monitor | None = None
+        self._measurement: Measurement | None = None
+        self.reporter = Reporter(context, task_log)
 
     @property
     def address(self) -> ClusterAddress:
@@ -160,6 +165,7 @@ class TaskWorker:
                 self.task_log.warning(
                     "The job's result holds a secret, such as a value of secret_env. That is now ***."
                 )
+            self.publish_report(wait_spec, replace(result, outcome=outcome))
         finally:
             # If Airflow is out of reach, this try may yet fail. Before Airflow 3.3 nothing else then shows a success.
             may_be_lost = succeeded and not is_published and compat.state_store(self.context) is None
@@ -183,6 +189,16 @@ class TaskWorker:
                 tell(publisher)
                 has_xcoms |= isinstance(publisher, XComPublisher)
         return has_xcoms
+
+    def publish_report(self, wait_spec: WaitSpec, result: MonitorResult) -> None:
+        with only_warning(self.reporter, self.task_log):
+            # The try that saved it has counted it in the metrics.
+            if saved := self.reporter.saved(wait_spec):
+                self._ti.xcom_push(key=REPORT_KEY, value=saved)
+            elif report := self.reporter.report(wait_spec, result):
+                self.publish(lambda publisher: publisher.measured(wait_spec, report))
+                if result.outcome.succeeded and not self._no_retry_adopts:
+                    self.reporter.save(wait_spec, report)
 
     @contextmanager
     def cleanup_on_error(self, wait_spec: WaitSpec) -> Iterator[None]:
@@ -237,21 +253,29 @@ class TaskWorker:
             return result.outcome
 
     def _monitor(self, wait_spec: WaitSpec) -> MonitorResult:
-        status = StatusLogger(self.task_log, shows_logs=self.logs.options.enabled)
-        observers = [status, self.logs, LogEndReader(self.task_log), self.links]
+        status = StatusLogger(
+            self.task_log, shows_logs=self.logs.options.enabled, has_ui_link=self.links.has_ui_template
+        )
         secrets = self._mask_connections(wait_spec)
+        measurement = self._measurement = self._measurement or Measurement(wait_spec, self.logs, self.task_log)
+        measuring = measurement.observers(lambda key, value: self._ti.xcom_push(key=key, value=value))
+        observers = [status, self.logs, LogEndReader(self.task_log), self.links, *measuring]
 
         async def wait(cluster: Cluster) -> MonitorResult:
-            executors = ExecutorWatch(cluster, wait_spec, self.task_log, self.logs)
+            executors = ExecutorWatch(cluster, wait_spec, self.task_log, self.logs, measurement.usage)
             self._last_monitor = Monitor(cluster, wait_spec, self.task_log, observers, secrets or (), executors)
             return await self._last_monitor.wait()
 
         async def wait_without_output(cluster: Cluster) -> MonitorResult:
-            executors = ExecutorWatch(cluster, wait_spec, SILENT)
-            result = await Monitor(cluster, wait_spec, self.task_log, [self.links], executors=executors).wait()
+            executors = ExecutorWatch(cluster, wait_spec, SILENT, usage=measurement.usage)
+            quiet = [self.links, measurement.usage]
+            result = await Monitor(cluster, wait_spec, self.task_log, quiet, executors=executors).wait()
             return replace(result, findings=LogFindings(), executors=replace(result.executors, quote=None))
 
-        return self.call(wait_without_output if secrets is None else wait)
+        try:
+            return self.call(wait_without_output if secrets is None else wait)
+        finally:
+            wait_for_progress_write()
 
     def _mask_connections(self, wait_spec: WaitSpec) -> tuple[str, ...] | None:
         """Tells Airflow the secrets of the job's connections, and returns them. None if they can't be read."""
@@ -327,7 +351,8 @@ class TaskWorker:
             self.task_log.warning(f"Clean-up failed ({error}). `spark-lifecycle sweep` finishes it.")
 
     def _publish_cancelled(self, wait_spec: WaitSpec) -> None:
-        cancelled = EndState(State.CANCELLED, Cause.CANCELLED, "The task was killed.", clock.now())
-        target = wait_spec.target
-        outcome = Outcome(cancelled, target.name, target.namespace, launches=wait_spec.launch.number)
+        outcome = killed(wait_spec.target.name, wait_spec.target.namespace, wait_spec.launch.number, clock.now())
         self.publish(lambda publisher: publisher.finished(wait_spec, outcome))
+        with only_warning(self.reporter, self.task_log):
+            if self._measurement and (report := self._measurement.report_so_far(outcome)):
+                self.publish(lambda publisher: publisher.measured(wait_spec, report))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import functools
 import gc
 from contextlib import closing, suppress
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from asgiref.sync import sync_to_async
@@ -19,6 +19,7 @@ from airflow_spark_lifecycle.kube.api_errors import KubeError
 from airflow_spark_lifecycle.lifecycle.cleanup import await_submission, clean_up_after_kill
 from airflow_spark_lifecycle.lifecycle.executors.watch import ExecutorWatch
 from airflow_spark_lifecycle.lifecycle.monitor import Monitor
+from airflow_spark_lifecycle.lifecycle.observers import only_warning
 from airflow_spark_lifecycle.lifecycle.observers.driver_log import DriverLogs, LogOptions
 from airflow_spark_lifecycle.lifecycle.observers.log_end import LogEndReader
 from airflow_spark_lifecycle.lifecycle.observers.status_log import StatusLogger
@@ -26,9 +27,19 @@ from airflow_spark_lifecycle.lifecycle.result import TriggerResult
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.links import Links
 from airflow_spark_lifecycle.model.identity import digest
+from airflow_spark_lifecycle.model.outcome import killed
 from airflow_spark_lifecycle.model.secrets import redact
 from airflow_spark_lifecycle.model.stored import Time, after
-from airflow_spark_lifecycle.model.wait_spec import CLEARED, WaitRole, WaitSpec, should_clean_up
+from airflow_spark_lifecycle.model.wait_spec import (
+    CLEARED,
+    DELETED,
+    OnKill,
+    WaitRole,
+    WaitSpec,
+    should_clean_up,
+    task_has_ended,
+)
+from airflow_spark_lifecycle.triggers.measurement import REPORT_KEY, Measurement
 from airflow_spark_lifecycle.triggers.shared_log import QueuedTaskLog, shared_log_budget
 
 if TYPE_CHECKING:
@@ -49,7 +60,7 @@ def log_key(ti: Any) -> str:
     return digest(ti.dag_id, ti.run_id, ti.task_id, compat.map_index_of(ti), getattr(ti, "try_number", None))
 
 
-@functools.cache
+@cache
 def _freeze_heap_once() -> None:
     """If the user has opted in, make garbage collections skip every object that exists by now."""
     if settings.flag("freeze_triggerer_heap"):
@@ -64,6 +75,7 @@ class DeferredWait:
         self._get_logs, self._log_tail_lines = trigger.get_logs, trigger.log_tail_lines
         self._log = trigger.log
         self._task_instance: Any = trigger.task_instance
+        self._measurement: Measurement | None = None
 
     async def wait(self) -> TriggerResult:
         # `airflow dags test` gives its triggers no task instance. It has neither a scheduler nor a shared log.
@@ -100,11 +112,14 @@ class DeferredWait:
         logs = DriverLogs(self._log_options(), task_log)
         # Links are stored from another thread, which must not touch the queued task log.
         links = Links.of_trigger(self._task_instance, TaskLog(self._log))
+        measurement = self._measurement = Measurement(self._wait_spec, logs, task_log)
+        push = self._task_instance and partial(compat.push_xcom_from_trigger, self._task_instance)
         observers = [
-            StatusLogger(task_log, shows_logs=self._get_logs),
+            StatusLogger(task_log, shows_logs=self._get_logs, has_ui_link=links.has_ui_template),
             logs,
             LogEndReader(task_log, self._fire_by),
             links,
+            *measurement.observers(push if self._resumes_our_task else None),
         ]
         try:
             connections = self._wait_spec.options.connections
@@ -112,7 +127,7 @@ class DeferredWait:
             secrets = (await read(connections)).secrets if connections else ()
             async with shared_cluster(self._address, self._server_key) as cluster:
                 _freeze_heap_once()  # Before the first request, whose imports set off a full garbage collection.
-                executors = ExecutorWatch(cluster, self._wait_spec, task_log, logs)
+                executors = ExecutorWatch(cluster, self._wait_spec, task_log, logs, measurement.usage)
                 monitor = Monitor(cluster, self._wait_spec, task_log, observers, secrets, executors)
                 # The worker's credentials may work where the triggerer's don't.
                 result = await monitor.wait(doubts_credentials=True)
@@ -151,3 +166,14 @@ class DeferredWait:
             if state == CLEARED and self._wait_spec.try_token is not None:
                 await await_submission(cluster.client, self._wait_spec.target)
             await clean_up_after_kill(cluster.client, self._wait_spec, task_log)
+        # A cleared task's next try may have begun, and the XComs are its own.
+        if task_has_ended(state) and state != DELETED and self._wait_spec.on_kill is not OnKill.LEAVE:
+            with only_warning(self._measurement, task_log):
+                await self._store_report()
+
+    async def _store_report(self) -> None:
+        """No worker runs again to do it."""
+        target = self._wait_spec.target
+        outcome = killed(target.name, target.namespace, self._wait_spec.launch.number, clock.now())
+        if compat.HAS_TASK_TABS and self._measurement and (report := self._measurement.report_so_far(outcome)):
+            await sync_to_async(compat.push_xcom_from_trigger)(self._task_instance, REPORT_KEY, report)

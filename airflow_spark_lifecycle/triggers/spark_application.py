@@ -72,6 +72,7 @@ class SparkApplicationTrigger(BaseTrigger):
             else WaitSpec(ApplicationRef(api_version, namespace, application_name), WaitRole.RECORDER)
         )
         self._has_fired = False
+        self._wait: DeferredWait | None = None
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         return _CLASS_PATH, {
@@ -115,4 +116,5 @@ class SparkApplicationTrigger(BaseTrigger):
             await asyncio.to_thread(import_module, _WAIT_MODULE)
         from airflow_spark_lifecycle.triggers.deferred_wait import DeferredWait
 
-        return DeferredWait(self, self._wait_spec, self._address, self._server_key)
+        self._wait = self._wait or DeferredWait(self, self._wait_spec, self._address, self._server_key)
+        return self._wait

@@ -50,8 +50,8 @@ class ScriptedExecutors:
     def __init__(self, client, driver):
         self._client, self._driver = client, driver
 
-    async def add(self, number, status):
-        body = executor_pod(self._driver, number, nodeName=NODE)
+    async def add(self, number, status, container=None):
+        body = executor_pod(self._driver, number, container=container, nodeName=NODE)
         pod = Ref.to(PODS, await self._client.create(PODS, self._driver["metadata"]["namespace"], body))
         await self.change(pod, status)
         return pod

@@ -62,6 +62,7 @@ async def _served(tier, backend):
 @pytest.fixture
 def world(tier, backend, _served, monkeypatch):
     monkeypatch.setattr(compat, "read_task_state", tasks.read_task_state)
+    monkeypatch.setattr(compat, "push_xcom_from_trigger", tasks.push_xcom_from_trigger)
     world = World(tier, BACKENDS[backend])
     yield world
     for task in world.tasks:

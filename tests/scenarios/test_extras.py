@@ -5,14 +5,15 @@ import pytest
 from airflow_spark_lifecycle.lifecycle.observers.driver_log import DriverLogs
 from airflow_spark_lifecycle.lifecycle.observers.log_end import LogEndReader
 from airflow_spark_lifecycle.lifecycle.observers.status_log import StatusLogger
+from airflow_spark_lifecycle.lifecycle.observers.usage import UsageRecorder
 from airflow_spark_lifecycle.links import Links
-from airflow_spark_lifecycle.tasks.publishers import LinkPublisher, MetricsPublisher, XComPublisher
+from airflow_spark_lifecycle.tasks.publishers import LinkPublisher, LogPublisher, MetricsPublisher, XComPublisher
 from tests.scenarios.jobs import Job
 
 pytestmark = pytest.mark.backends("kubeflow")
 
 OBSERVING = ("changed", "waiting", "before_release", "failed", "finished", "close")
-PUBLISHING = ("submitted", "finished", "cleaned_up")
+PUBLISHING = ("submitted", "finished", "measured", "cleaned_up")
 
 
 def fail(*args, **kwargs):
@@ -21,8 +22,8 @@ def fail(*args, **kwargs):
 
 @pytest.mark.parametrize("exit_code", [0, 3])
 def test_every_observer_and_publisher_fails(world, task, monkeypatch, exit_code):
-    broken = dict.fromkeys((StatusLogger, DriverLogs, LogEndReader, Links), OBSERVING)
-    broken |= dict.fromkeys((XComPublisher, LinkPublisher, MetricsPublisher), PUBLISHING)
+    broken = dict.fromkeys((StatusLogger, DriverLogs, LogEndReader, Links, UsageRecorder), OBSERVING)
+    broken |= dict.fromkeys((XComPublisher, LinkPublisher, LogPublisher, MetricsPublisher), PUBLISHING)
     for cls, methods in broken.items():
         for method in methods:
             monkeypatch.setattr(cls, method, fail)

@@ -11,6 +11,7 @@ from airflow_spark_lifecycle.kube.resources import annotations_of
 from airflow_spark_lifecycle.model import metadata_keys
 from tests.diagnosis.replay import log_of
 from tests.scenarios.jobs import Job, kubeflow
+from tests.support.requests import requested
 from tests.support.tasks import Task, left_to_a_retry
 
 pytestmark = pytest.mark.tiers("sandbox")
@@ -54,6 +55,9 @@ def test_the_job_is_launched_again_with_twice_the_heap(world, task, backend):
     owners = (annotations_of(each).get(metadata_keys.OWNER_ANNOTATION) for each in world.applications.latest())
     first, second = (json.loads(each)["deadline"] for each in owners if each)
     assert first == second is not None
+    report = run.ti.xcoms["report"]
+    assert (report["launches"], report["attempts"]) == (2, 2)
+    assert report["driver"]["memory_gib_seconds"] == pytest.approx(requested(world.drivers(), "memory"), abs=0.01)
     world.assert_nothing_left(drivers=2)
 
 

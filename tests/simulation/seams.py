@@ -76,6 +76,7 @@ def taken_over_by(world):
         (deferred_wait, "sync_to_async", sync_to_async),
         (compat, "read_task_state", read_task_state),
         (compat, "COUNTS_EVERY_CLEAR", world.scenario.has_state_store),
+        (compat, "HAS_TASK_TABS", False),  # Progress is stored from a thread.
         (settings, "text", setting),
         (settings, "flag", lambda option: False),
         (settings, "seconds", lambda option: float(setting(option))),

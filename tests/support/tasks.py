@@ -27,6 +27,10 @@ def read_task_state(dag_id, run_id, task_id, map_index):
     return TASKS[run_id, task_id, map_index].state
 
 
+def push_xcom_from_trigger(ti, key, value):
+    ti.xcom_push(key, value)
+
+
 def through_json(value):
     return json.loads(json.dumps(value))
 

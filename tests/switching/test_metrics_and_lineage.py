@@ -19,7 +19,7 @@ TRANSPORT = {"spark.openlineage.transport.url": "http://lineage", "spark.openlin
 def test_a_job_that_a_retry_adopts_is_counted_once(world, monkeypatch):
     monkeypatch.setattr(publishers, "Stats", stats := mock.Mock())
     arguments = {"task_id": "job", "kubernetes_conn_id": world.connections["worker"]}
-    task = Task(world, lambda: kubeflow.operator(world, Job(), **arguments), retries=1)
+    task = Task(world, lambda: kubeflow.operator(world, Job(last_words="sleep 1"), **arguments), retries=1)
     first = task.start()
     first.until_logged("driver is ready")
     first.kill("running")
@@ -30,9 +30,14 @@ def test_a_job_that_a_retry_adopts_is_counted_once(world, monkeypatch):
 
     tags = {"dag_id": "scenario", "task_id": "job"}
     names = ("submitted", "adopted", "outcome.driver_failed")
-    assert stats.incr.mock_calls == [mock.call(f"spark_lifecycle.{name}", tags=tags) for name in names]
+    assert stats.incr.mock_calls[:3] == [mock.call(f"spark_lifecycle.{name}", tags=tags) for name in names]
+    report, counted = second.ti.xcoms["report"], [call.args for call in stats.incr.mock_calls[3:]]
+    assert [each for each in counted if "memory" in each[0]] == [
+        ("spark_lifecycle.memory_gib_seconds", round(report["memory_gib_seconds"]))
+    ]
     timings = dict(call.args for call in stats.timing.mock_calls)
     assert timings["spark_lifecycle.time_held"] >= timedelta(0)
+    assert timings["spark_lifecycle.time_running"] == timedelta(seconds=report["running_seconds"])
 
 
 @pytest.fixture

@@ -23,6 +23,7 @@ from airflow_spark_lifecycle.lifecycle.executors.running_log import listen
 from airflow_spark_lifecycle.lifecycle.executors.stall_check import StallCheck
 from airflow_spark_lifecycle.lifecycle.observers import Observer, only_warning
 from airflow_spark_lifecycle.lifecycle.observers.driver_log import DriverLogs, LogOptions
+from airflow_spark_lifecycle.lifecycle.observers.usage import UsageRecorder
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.task_log import SILENT, TaskLog
 from airflow_spark_lifecycle.model.driver import Driver
@@ -30,7 +31,7 @@ from airflow_spark_lifecycle.model.driver_failure import LOG_MAY_EXPLAIN
 from airflow_spark_lifecycle.model.executor import Executor, Phase
 from airflow_spark_lifecycle.model.executor_failure import may_be_a_loss
 from airflow_spark_lifecycle.model.executor_report import OUT_OF_MEMORY, LossKind
-from airflow_spark_lifecycle.model.executor_timeline import ExecutorTimeline
+from airflow_spark_lifecycle.model.executor_timeline import ExecutorTimeline, what_is_lacking
 from airflow_spark_lifecycle.model.executor_tracker import NO_NOTES, ExecutorNotes, ExecutorTracker
 from airflow_spark_lifecycle.model.observed_state import ObservedState
 from airflow_spark_lifecycle.model.outcome import EndState
@@ -72,9 +73,15 @@ class ExecutorWatch(Observer):
     """Unlike other observers it can end a job, but only through `end_state`. It needs the others' findings."""
 
     def __init__(
-        self, cluster: Cluster, wait_spec: WaitSpec, task_log: TaskLog, logs: DriverLogs | None = None
+        self,
+        cluster: Cluster,
+        wait_spec: WaitSpec,
+        task_log: TaskLog,
+        logs: DriverLogs | None = None,
+        usage: UsageRecorder | None = None,
     ) -> None:
         self._client, self._wait_spec, self._task_log = cluster.client, wait_spec, task_log
+        self._usage = usage
         self._logs = logs or DriverLogs(LogOptions(), SILENT)
         # Airflow finds a line's task log by the context, and a shared watch has one of its own.
         self._context = contextvars.copy_context()
@@ -156,6 +163,8 @@ class ExecutorWatch(Observer):
         writer = NotesWriter(self._client, driver.ref, notes, secrets) if spec.role is WaitRole.MANAGER else None
         has_shown_a_log = any(kind is not LossKind.EVICTED for kind in notes.report.lost)
         self._followed = _Followed(driver, secrets, tracker, check, writer, has_shown_a_log)
+        if self._informer.has_synced:
+            self._count(self._followed, None)
 
     def _forget_driver(self) -> None:
         self._stop_reviews()
@@ -178,6 +187,7 @@ class ExecutorWatch(Observer):
     def _on_change(self, executor: Executor | None) -> None:
         if (followed := self._followed) is None:
             return
+        self._count(followed, executor)
         if executor is not None and executor.phase is Phase.RUNNING:
             followed.check.withdraw()
         if executor is not None and executor.loss is not None and not followed.has_shown_a_log:
@@ -188,6 +198,15 @@ class ExecutorWatch(Observer):
                 followed.reading = self._start(partial(self._show_log, followed, executor))
         if followed.is_live:
             self._review_in(_REVIEW_SECONDS)
+
+    def _count(self, followed: _Followed, executor: Executor | None) -> None:
+        if self._usage is None:
+            return
+        try:
+            self._usage.executors_changed(followed.driver, followed.tracker, executor)
+        except Exception as error:
+            self._usage = None
+            self._on_error(error)
 
     def _on_error(self, error: Exception) -> None:
         message = redact(f"Following the executors failed, which doesn't change the task's result: {error!r}")
@@ -240,6 +259,9 @@ class ExecutorWatch(Observer):
         return earliest(check_at, write_at, followed.timeline.due_at)
 
     def _tell(self, followed: _Followed) -> None:
+        if self._usage is not None:
+            lacking = what_is_lacking(followed.tracker, followed.check.refusal)
+            self._usage.executors_reviewed(lacking and followed.redact(lacking))
         if line := followed.timeline.line(followed.tracker, followed.check.refusal, clock.now()):
             self._task_log.info(followed.redact(line))
 

@@ -15,6 +15,7 @@ from airflow_spark_lifecycle.lifecycle.result import LogPosition
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model.log_scanner import LogScanner
 from airflow_spark_lifecycle.model.secrets import mask
+from airflow_spark_lifecycle.model.spark_log import without_metrics
 from airflow_spark_lifecycle.model.stored import Time
 
 # The end of a log that is too long to copy.
@@ -66,9 +67,10 @@ class LogFollower:
         task_log: TaskLog,
         secrets: Sequence[str],
         on_shown: Callable[[str], None] = lambda line: None,
+        on_metrics_line: Callable[[str], None] = lambda line: None,
     ) -> None:
         self._position, self._scanner, self._task_log = position, scanner, task_log
-        self._secrets, self._on_shown = secrets, on_shown
+        self._secrets, self._on_shown, self._on_metrics_line = secrets, on_shown, on_metrics_line
         self._reader = LogReader(
             client,
             namespace,
@@ -222,8 +224,12 @@ class LogFollower:
             async with asyncio.timeout(backoff.next_seconds()):
                 await self._ended.wait()
 
-    def _take(self, line: str) -> None:
+    def _take(self, whole_line: str) -> None:
         self._lines += 1
+        if (line := without_metrics(whole_line)) != whole_line:
+            self._on_metrics_line(whole_line)
+        if line is None:
+            return
         line = mask(line, self._secrets)
         self._scanner.read(line)
         self._show(line)

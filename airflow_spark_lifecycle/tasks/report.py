@@ -1,0 +1,87 @@
+"""The worker's side of the report: it joins a job's launches, and adds the cost and the advice."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from airflow_spark_lifecycle import compat, settings
+from airflow_spark_lifecycle.backends.registry import backend_for
+from airflow_spark_lifecycle.lifecycle.observers import only_warning
+from airflow_spark_lifecycle.lifecycle.relaunch import what_ran_out
+from airflow_spark_lifecycle.lifecycle.result import MonitorResult
+from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
+from airflow_spark_lifecycle.model.advice import advise
+from airflow_spark_lifecycle.model.executor_report import OUT_OF_MEMORY
+from airflow_spark_lifecycle.model.measured_run import MeasuredRun, Prices, RoleUsage
+from airflow_spark_lifecycle.model.report import final_report
+from airflow_spark_lifecycle.model.spark_settings import PROPERTIES
+from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json
+from airflow_spark_lifecycle.model.usage import AMOUNTS, TIMES, Gap, Usage
+from airflow_spark_lifecycle.model.wait_spec import WaitRole, WaitSpec
+
+_EARLIER_LAUNCHES_KEY = "spark_lifecycle_usage"
+_SAVED_KEY = "spark_lifecycle_report"
+_NOT_MEASURED = Gap((*AMOUNTS, *TIMES), "The job's pods were not measured.")
+
+
+class Reporter:
+    def __init__(self, context: Any, task_log: TaskLog) -> None:
+        self._context, self._ti, self._task_log = context, context["ti"], task_log
+
+    def remember_launch(self, wait_spec: WaitSpec, result: MonitorResult) -> None:
+        """Call it before a relaunch, whose report counts this launch too."""
+        if result.usage is not None:
+            usage = self._with_earlier_launches(wait_spec, result.usage).with_texts(compat.masked)
+            self._ti.xcom_push(key=_EARLIER_LAUNCHES_KEY, value={"version": FORMAT_VERSION, **usage.to_json()})
+
+    def report(self, wait_spec: WaitSpec, result: MonitorResult) -> Json | None:
+        """None for a sensor that only repeats the outcome of another task, which has the report."""
+        if result.usage is None and wait_spec.role is not WaitRole.MANAGER:
+            return None
+        result, end = result.with_texts(compat.masked), result.outcome.end_state.at
+        usage = result.usage or Usage(end, end, gaps=(_NOT_MEASURED,) if wait_spec.target.uid else ())
+        prices, advice = settings.prices(self._task_log.warning), []
+        with only_warning(advise, self._task_log):
+            advice = [_spelled(each.to_json(), wait_spec) for each in advise(_measured(result, usage, prices))]
+        usage = self._with_earlier_launches(wait_spec, usage)
+        return final_report(wait_spec, result.outcome, usage, result.spark_metrics, prices, advice)
+
+    def save(self, wait_spec: WaitSpec, report: Json) -> None:
+        """Airflow clears the XComs for a retry, which may then find the job's outcome saved and its pods gone."""
+        if (store := compat.state_store(self._context)) is not None:
+            store.set(_SAVED_KEY, {"version": FORMAT_VERSION, "uid": wait_spec.target.uid, "report": report})
+
+    def saved(self, wait_spec: WaitSpec) -> Json | None:
+        store = compat.state_store(self._context)
+        saved = store.get(_SAVED_KEY) if store is not None and self._ti.try_number > 1 else None
+        return saved["report"] if saved and wait_spec.target.uid and saved["uid"] == wait_spec.target.uid else None
+
+    def _with_earlier_launches(self, wait_spec: WaitSpec, usage: Usage) -> Usage:
+        if not wait_spec.launch.is_relaunch:
+            return usage
+        ti = self._ti
+        stored = ti.xcom_pull(task_ids=ti.task_id, key=_EARLIER_LAUNCHES_KEY, map_indexes=compat.map_index_of(ti))
+        return Usage.from_json(stored).followed_by(usage, is_relaunch=True) if stored else usage
+
+
+def _measured(result: MonitorResult, usage: Usage, prices: Prices | None) -> MeasuredRun:
+    """Of the last attempt, which is the one that Spark's metrics describe."""
+    outcome, lost = result.outcome, usage.executors.losses.lost
+    driver, executors = (RoleUsage(*each.of_latest_attempt) for each in (usage.driver, usage.executors.pods))
+    return MeasuredRun(
+        outcome.succeeded,
+        outcome.end_state.at.timestamp() - (outcome.started_at or outcome.end_state.at).timestamp(),
+        driver,
+        executors,
+        result.spark_metrics,
+        None if outcome.succeeded else what_ran_out(result),
+        sum(lost.get(kind, 0) for kind in OUT_OF_MEMORY),
+        prices,
+    )
+
+
+def _spelled(advice: Json, wait_spec: WaitSpec) -> Json:
+    """A field of the manifest, or an argument of the operator, can override Spark's property."""
+    backend = backend_for(wait_spec.target.api_version)
+    named = {known.key: name for name, known in PROPERTIES.items() if known.key in advice["settings"]}
+    return {**advice, "spelling": {key: backend.read_setting(None, name).name for key, name in named.items()}}

@@ -1,0 +1,141 @@
+"""Stores the report of a job that still runs in an XCom, for the Spark tab.
+
+Airflow's supervisor does nothing else while it stores one, so all the tasks of a triggerer take turns.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Callable
+from weakref import WeakKeyDictionary
+
+from asgiref.sync import sync_to_async
+
+from airflow_spark_lifecycle import settings
+from airflow_spark_lifecycle.lifecycle.observers import Observer
+from airflow_spark_lifecycle.lifecycle.observers.spark_metrics import SparkMetricsReader
+from airflow_spark_lifecycle.lifecycle.observers.usage import UsageRecorder
+from airflow_spark_lifecycle.lifecycle.task_log import SILENT, TaskLog
+from airflow_spark_lifecycle.model.observed_state import ObservedState
+from airflow_spark_lifecycle.model.report import progress_report, state_of
+from airflow_spark_lifecycle.model.stored import Json
+from airflow_spark_lifecycle.model.usage import Usage
+from airflow_spark_lifecycle.model.wait_spec import WaitSpec
+
+PROGRESS_KEY = "spark_lifecycle_progress"
+
+# A job's first changes come close together.
+_FIRST_SECONDS = 2
+# After each write all tasks pause, for at least this long and for nine times as long as it took.
+_SHORTEST_PAUSE_SECONDS, _PAUSE_FACTOR = 0.5, 9
+_LONGEST_PAUSE_SECONDS, _SETTLE_SECONDS = 60, 3
+
+
+class _Turns:
+    """The writers of one event loop that have news, in the order in which they got it."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[ProgressWriter, None] = {}
+        self._serving: asyncio.Task[None] | None = None
+
+    def add(self, writer: ProgressWriter) -> None:
+        self._waiting[writer] = None
+        self._serving = self._serving or asyncio.create_task(self._serve(), context=contextvars.Context())
+
+    def discard(self, writer: ProgressWriter) -> None:
+        self._waiting.pop(writer, None)
+
+    async def _serve(self) -> None:
+        loop = asyncio.get_running_loop()
+        try:
+            while self._waiting:
+                self.discard(writer := next(iter(self._waiting)))
+                began_at = loop.time()
+                await writer.write()
+                pause = max(_SHORTEST_PAUSE_SECONDS, _PAUSE_FACTOR * (loop.time() - began_at))
+                await asyncio.sleep(min(pause, _LONGEST_PAUSE_SECONDS))
+        finally:
+            self._serving = None
+
+
+_turns: WeakKeyDictionary[asyncio.AbstractEventLoop, _Turns] = WeakKeyDictionary()
+# Before Airflow 3.2, a worker's requests to its supervisor get mixed up if two threads send at once.
+_pushing = threading.Lock()
+
+
+def wait_for_progress_write() -> None:
+    """For a worker whose wait is over, before it talks to Airflow itself."""
+    if _pushing.acquire(timeout=_SETTLE_SECONDS):
+        _pushing.release()
+
+
+class ProgressWriter(Observer):
+    """Writes only after a change, and then no more often than `[spark_lifecycle] progress_seconds`."""
+
+    __slots__ = (
+        *("_context", "_earlier", "_has_warned", "_is_closed", "_is_due", "_metrics", "_next_at", "_push", "_seen"),
+        *("_task_log", "_timer", "_usage", "_wait_spec"),
+    )
+
+    def __init__(
+        self,
+        wait_spec: WaitSpec,
+        usage: UsageRecorder,
+        metrics: SparkMetricsReader | None,
+        push: Callable[[str, Json], object],
+        task_log: TaskLog,
+    ) -> None:
+        self._wait_spec, self._usage, self._metrics, self._push = wait_spec, usage, metrics, push
+        self._task_log = task_log
+        # Airflow finds a line's task log by the context.
+        self._context = contextvars.copy_context()
+        self._timer: asyncio.TimerHandle | None = None
+        self._next_at = 0.0
+        self._seen: object = None
+        self._is_due = self._is_closed = self._has_warned = False
+        usage.on_change = self._on_change
+        if metrics is not None:
+            metrics.on_change = self._on_change
+
+    async def waiting(self, observed: ObservedState) -> None:
+        """Our own annotations wake the wait too, and are no news."""
+        driver = self._usage.driver
+        if (seen := (driver and driver.uid, state_of(driver), self._usage.problem)) != self._seen:
+            self._seen = seen
+            self._on_change()
+
+    def close(self) -> None:
+        self._is_closed, self._usage.on_change = True, None
+        if self._timer is not None:
+            self._timer.cancel()
+        if turns := _turns.get(asyncio.get_running_loop()):
+            turns.discard(self)
+
+    async def write(self) -> None:
+        self._is_due, self._timer = False, None
+        try:
+            self._next_at = asyncio.get_running_loop().time() + settings.seconds("progress_seconds")
+            if (usage := self._usage.usage(is_over=False)) is not None:
+                await sync_to_async(self._send)(self._report(usage))
+        except Exception as error:
+            if not (self._has_warned or self._is_closed):
+                self._has_warned = True
+                self._context.copy().run(self._task_log.warning, f"The Spark tab may fall behind: {error!r}")
+
+    def _report(self, usage: Usage) -> Json:
+        metrics = self._metrics.latest if self._metrics else None
+        driver, problem = self._usage.driver, self._usage.problem
+        return progress_report(self._wait_spec, driver, problem, usage, metrics, settings.prices(SILENT.warning))
+
+    def _send(self, report: Json) -> None:
+        with _pushing:
+            if not self._is_closed:
+                self._push(PROGRESS_KEY, report)
+
+    def _on_change(self) -> None:
+        if not (self._is_due or self._is_closed):
+            self._is_due, loop = True, asyncio.get_running_loop()
+            turns = _turns.setdefault(loop, _Turns())
+            self._timer = loop.call_at(max(self._next_at, loop.time() + _FIRST_SECONDS), turns.add, self)
