@@ -1,0 +1,57 @@
+// What the run took and cost.
+
+import { html } from "../dom.js";
+import { UNKNOWN, duration, hours, money } from "../format.js";
+import { isLowerBound } from "../report.js";
+import { callout, legend } from "./parts.js";
+
+const PHASES = [
+  ["queued_seconds", "Queued", "neutral"],
+  ["starting_seconds", "Starting", "secondary"],
+  ["running_seconds", "Running", "primary"],
+];
+
+export function figures(report) {
+  const tile = (label, figure, text, note, unit) => {
+    const value = html("dd.value", bounded(report, figure, text), unit && html("span.unit", ` ${unit}`));
+    return html("div.figure", html("dt", label), value, html("dd.note", note));
+  };
+  const costNote = report.cost === null ? priceHint() : "For what its pods requested";
+  return html(
+    "dl.figures",
+    tile("Duration", "total_seconds", duration(report.total_seconds), phases(report)),
+    tile("Cost", "cost", money(report.cost), costNote, report.cost !== null && report.currency),
+    tile("Core hours", "core_seconds", hours(report.core_seconds), byRole(report, "core_seconds")),
+    tile("GiB hours", "memory_gib_seconds", hours(report.memory_gib_seconds), byRole(report, "memory_gib_seconds")),
+  );
+}
+
+export function bounded(report, figure, text) {
+  return text !== UNKNOWN && isLowerBound(report, figure) ? [html("span.bound", "at least "), text] : text;
+}
+
+function priceHint() {
+  return ["Set ", html("code", "price_per_core_hour"), " in ", html("code", "[spark_lifecycle]")];
+}
+
+function byRole({ driver, executors }, figure) {
+  return [
+    driver[figure] !== null && html("div", `Driver ${hours(driver[figure])}`),
+    executors[figure] !== null && html("div", `Executors ${hours(executors[figure])}`),
+  ];
+}
+
+function phases(report) {
+  const known = PHASES.filter(([figure]) => report[figure] !== null);
+  const parts = known
+    .filter(([figure]) => report[figure] > 0)
+    .map(([figure, , colour]) => html(`span.${colour}`, { style: { flexGrow: report[figure] } }));
+  const time = (figure) => bounded(report, figure, duration(report[figure]));
+  const entries = known.map(([figure, label, colour]) => [colour, [`${label} `, time(figure)]]);
+  return [html("div.bar.stacked", { "aria-hidden": true }, parts), legend(entries)];
+}
+
+export function gaps(report) {
+  const messages = report.gaps.filter((gap) => gap.message).map((gap) => html("p.text", gap.message));
+  return messages.length > 0 && callout("info", "Some figures are lower bounds", messages);
+}

@@ -1,0 +1,38 @@
+// Which views the tab shows, and in what order.
+
+import { html } from "../dom.js";
+import { advice } from "./advice.js";
+import { executors } from "./executors.js";
+import { figures, gaps } from "./figures.js";
+import { lastRuns } from "./last_runs.js";
+import { memory } from "./memory.js";
+import { caveats, errorCallout, errorPage, noJobPage } from "./notices.js";
+import { runningStages, slowestStages, work } from "./stages.js";
+import { diagnosis, portForward, summary } from "./summary.js";
+
+export function page({ address, task, earlierRuns, error }) {
+  if (!task) return [error ? errorPage(error) : html("p.empty.muted", "Loading…")];
+  const { report } = task;
+  const hasFigures = ["report", "progress"].includes(task.source);
+  const runs = [...(earlierRuns ?? []), ...(hasFigures ? [{ address, report, isThisRun: true }] : [])];
+  return [
+    error && errorCallout(error),
+    report ? [summary(task), caveats(task), diagnosis(task), portForward(task)] : noJobPage(task),
+    hasFigures && measurements(task),
+    earlierRuns?.length > 0 && lastRuns(runs),
+  ];
+}
+
+function measurements(task) {
+  const { report } = task;
+  const isLive = task.source === "progress" && !task.hasEnded;
+  return [
+    figures(report),
+    gaps(report),
+    advice(report),
+    isLive && runningStages(report),
+    html("div.columns", executors(report), memory(report, isLive)),
+    slowestStages(report),
+    work(report),
+  ];
+}

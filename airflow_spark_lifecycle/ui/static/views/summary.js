@@ -1,0 +1,82 @@
+// The job's name, state, links and diagnosis.
+
+import { html } from "../dom.js";
+import { clockTime, dateTime, plural, words } from "../format.js";
+import { callout, copyable, reloadButton } from "./parts.js";
+
+const TONES = new Map([
+  ["succeeded", "success"],
+  ["running", "running"],
+  ["starting", "running"],
+  ["failed", "danger"],
+  ["timed_out", "danger"],
+  ["lost", "danger"],
+]);
+const KUBERNETES_NAME = /^[a-z0-9][a-z0-9.-]*$/;
+
+const isFinal = ({ source }) => ["report", "outcome"].includes(source);
+const isLive = (task) => !isFinal(task) && !task.hasEnded;
+
+export function stateName(task) {
+  const { state } = task.report;
+  if (!state) return isFinal(task) ? "Ended" : "Submitted";
+  return isFinal(task) || isLive(task) ? words(state) : `Last seen ${state}`;
+}
+
+export function summary(task) {
+  const { report } = task;
+  const tone = ((isFinal(task) || isLive(task)) && TONES.get(report.state)) || "neutral";
+  const details = [
+    report.namespace && `Namespace ${report.namespace}`,
+    report.spark_application_id,
+    report.start_time && `Submitted ${dateTime(report.start_time)}`,
+    report.attempts > 1 && plural(report.attempts, "attempt"),
+    report.launches > 1 && `${report.launches} launches`,
+    isLive(task) && report.updated_at && `Figures as of ${clockTime(report.updated_at)}`,
+  ];
+  return html(
+    "header.summary",
+    html("div.title", html("h1", report.application_name ?? "Spark job"), html(`span.badge.${tone}`, stateName(task))),
+    html(
+      "div.actions",
+      // The Spark UI ends with its driver.
+      isLive(task) && link("Spark UI", task.sparkUi),
+      link("Spark history", task.historyServer),
+      task.hasEnded && reloadButton(),
+    ),
+    html(
+      "ul.details",
+      details.filter(Boolean).map((each) => html("li", each)),
+    ),
+  );
+}
+
+function link(label, href) {
+  const arrow = html("span", { "aria-hidden": true }, " ↗");
+  return href && html("a.button", { href, target: "_blank", rel: "noopener noreferrer" }, label, arrow);
+}
+
+export function diagnosis(task) {
+  const { state, cause, message, what_to_try } = task.report;
+  if (state === "succeeded" || !(message || cause)) return null;
+  if (!isFinal(task))
+    return message && callout("warning", isLive(task) ? "Waiting" : "It was waiting", html("p.text", message));
+  return callout(
+    TONES.get(state) === "danger" ? "danger" : "info",
+    words(cause ?? state ?? "ended"),
+    message && html("p.text", message),
+    what_to_try && html("p.text", html("strong", "What to try: "), what_to_try),
+  );
+}
+
+export function portForward(task) {
+  const { application_name, namespace, state } = task.report;
+  // Somebody will paste this into a shell.
+  const areNames = [application_name, namespace].every((name) => KUBERNETES_NAME.test(name ?? ""));
+  if (task.sparkUi || !isLive(task) || !areNames || ["queued", "starting"].includes(state)) return null;
+  return html(
+    "div.command",
+    html("span.muted", "To open the Spark UI, run"),
+    copyable(`spark-lifecycle ui ${application_name} --namespace ${namespace}`, "the command"),
+  );
+}
