@@ -197,7 +197,7 @@ class TaskWorker:
                 self._ti.xcom_push(key=REPORT_KEY, value=saved)
             elif report := self.reporter.report(wait_spec, result):
                 self.publish(lambda publisher: publisher.measured(wait_spec, report))
-                if result.outcome.succeeded and not self._no_retry_adopts:
+                if _is_saved_for_retry(wait_spec, result.outcome) and not self._no_retry_adopts:
                     self.reporter.save(wait_spec, report)
 
     @contextmanager
@@ -332,8 +332,7 @@ class TaskWorker:
             return None
 
     def _save(self, wait_spec: WaitSpec, outcome: Outcome) -> bool:
-        """Saves what a retry could not find after the clean-up: a success, or any outcome that a sensor has seen."""
-        if wait_spec.role is not WaitRole.MANAGER or not (outcome.succeeded or wait_spec.try_token is None):
+        if not _is_saved_for_retry(wait_spec, outcome):
             return True
         try:
             results.save(self.context, wait_spec, outcome)
@@ -356,3 +355,8 @@ class TaskWorker:
         with only_warning(self.reporter, self.task_log):
             if self._measurement and (report := self._measurement.report_so_far(outcome)):
                 self.publish(lambda publisher: publisher.measured(wait_spec, report))
+
+
+def _is_saved_for_retry(wait_spec: WaitSpec, outcome: Outcome) -> bool:
+    """What a retry could not find after the clean-up: a success, or any outcome that a sensor has seen."""
+    return wait_spec.role is WaitRole.MANAGER and (outcome.succeeded or wait_spec.try_token is None)

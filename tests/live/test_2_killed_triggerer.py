@@ -44,6 +44,8 @@ def test_a_driver_that_ends_and_is_deleted_meanwhile_keeps_its_result(task, code
     task.together(start_another)
     task.assert_ends(state)
     assert task.xcom("outcome")["exit_code"] == code
+    report = task.xcom("report")
+    assert (report["attempts"], ["core_seconds" in gap["figures"] for gap in report["gaps"]]) == (1, [True])
 
 
 def test_a_task_cleared_meanwhile_replaces_its_job(task):

@@ -8,6 +8,7 @@ from airflow_spark_lifecycle import SparkApplicationTrigger
 from airflow_spark_lifecycle.lifecycle.result import TriggerResult
 from airflow_spark_lifecycle.model import metadata_keys, names
 from airflow_spark_lifecycle.model.identity import TaskIdentity, deployment_key
+from airflow_spark_lifecycle.model.usage_meter import UsageNotes
 from tests.model.builders import application
 
 KEYS = ("22bbbd0765cdb485674e8cfce3ae6956", "3a311c7360f57ecf489e9c859559c4a2", "pi-a67fc9546a")
@@ -124,6 +125,35 @@ def test_event():
     rewritten = TriggerResult.from_json({**EVENT, "added_later": 1}).to_json()
 
     assert rewritten == {**EVENT, "outcome": {**EVENT["outcome"], "launches": 1}}
+
+
+PODS = {"cores": 2.0, "memory_mib": 1408.0, "pod_seconds": 10.0, "core_seconds": 20.0, "memory_gib_seconds": 13.75}
+LOSSES = {"losses": [], "lost": {"evicted": 1}, "quote": None, "quoted": None, "stall": None, "stall_message": ""}
+GAPS = [{"figures": ["cost"], "message": "m"}]
+USAGE = {
+    "start": "2026-01-01T00:00:00+00:00",
+    "end": "2026-01-01T00:01:00+00:00",
+    "starting_seconds": 2.0,
+    "running_seconds": 55.0,
+    "driver": PODS,
+    "executors": {**PODS, "started": 2, "peak": 1, "timeline": [[1767225610, 1, 0]], "losses": LOSSES},
+    "attempts": 1,
+    "launches": 1,
+    "gaps": GAPS,
+}
+
+
+def test_usage():
+    notes = {"version": 1, "at": USAGE["end"], "executors": USAGE["executors"], "earlier": USAGE, "gaps": GAPS}
+
+    assert TriggerResult.from_json({**EVENT, "usage": USAGE}).to_json()["usage"] == USAGE
+    assert json.loads(UsageNotes.from_json(notes).encode()) == notes
+
+
+def test_figures_that_make_no_sense_leave_the_outcome():
+    result = TriggerResult.from_json({**EVENT, "usage": {"start": 1}, "spark_metrics": []}).result
+
+    assert (result.outcome.exit_code, result.usage, result.spark_metrics) == (3, None, None)
 
 
 def test_a_newer_releases_record_survives_our_rewrite():
