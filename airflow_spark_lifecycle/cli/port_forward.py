@@ -21,6 +21,7 @@ from airflow_spark_lifecycle.kube.server_access import loading_credentials
 LOOPBACK = "127.0.0.1"
 
 _CHUNK_BYTES = 1 << 16
+_DRAIN_SECONDS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +44,7 @@ class PodPort:
         try:
             yield forward.socket(self.port)
         finally:
+            _drain(forward.socket(self.port))
             forward.close()
 
     def _failure(self, reason: str) -> KubeError:
@@ -68,11 +70,14 @@ class LocalPort(socketserver.ThreadingTCPServer):
     @contextmanager
     def forwarding_to(self, target: PodPort) -> Iterator[None]:
         self.target = target
+        # The client's own threads catch no network error.
+        earlier_hook, threading.excepthook = threading.excepthook, _warn_of_thread
         threading.Thread(target=self.serve_forever, daemon=True).start()
         try:
             yield
         finally:
             self.shutdown()
+            threading.excepthook = earlier_hook
 
 
 class _Relay(socketserver.BaseRequestHandler):
@@ -81,10 +86,8 @@ class _Relay(socketserver.BaseRequestHandler):
     def handle(self) -> None:
         try:
             with self.server.target.connect() as remote:
-                requests = threading.Thread(target=_copy, args=(self.request, remote), daemon=True)
-                requests.start()
+                threading.Thread(target=_copy, args=(self.request, remote), daemon=True).start()
                 _copy(remote, self.request)
-                requests.join()
         except KubeError as error:
             output.print_problem("warning", str(error))
 
@@ -93,6 +96,18 @@ def _copy(source: socket.socket, target: socket.socket) -> None:
     with suppress(OSError):
         while data := source.recv(_CHUNK_BYTES):
             target.sendall(data)
-    # A forwarded connection can't be half closed. This ends the copy in the other direction too.
     with suppress(OSError):
-        target.shutdown(socket.SHUT_RDWR)
+        target.shutdown(socket.SHUT_WR)
+
+
+def _drain(remote: socket.socket) -> None:
+    """If its socket is closed with data unread, the client's thread crashes and leaves the WebSocket open."""
+    with suppress(OSError):
+        remote.shutdown(socket.SHUT_WR)
+        remote.settimeout(_DRAIN_SECONDS)
+        while remote.recv(_CHUNK_BYTES):
+            pass
+
+
+def _warn_of_thread(failure: threading.ExceptHookArgs) -> None:
+    output.print_problem("warning", f"A forwarded connection has failed: {failure.exc_value!r}")

@@ -80,6 +80,7 @@ def test_an_executor_runs_a_shipped_jar_with_its_packages(world, tmp_path):
             **{f"spark.kubernetes.{role}.request.cores": "100m" for role in ("driver", "executor")},
             **{f"spark.{role}.extraJavaOptions": QUICK_START for role in ("driver", "executor")},
         },
+        "spark_metrics": True,
         "kubernetes_conn_id": world.connections["worker"],
     }
     task = Task(world, lambda: SparkNativeOperator(task_id="job", name=world.name, **arguments))
@@ -89,6 +90,7 @@ def test_an_executor_runs_a_shipped_jar_with_its_packages(world, tmp_path):
     executors = [pod for pod in world.pods.latest() if labels_of(pod)["spark-role"] == "executor"]
     assert any(f"Hello, wide world from {pod['metadata']['name']}" in task.log for pod in executors)
     assert {labels_of(pod)["task_id"] for pod in world.pods.latest()} == {"job"}
+    assert task.xcoms["report"]["spark_metrics"].items() >= {"final": True, "tasks": 1}.items()
     repository = world.run(world.client.get(CONFIG_MAPS, world.namespace, "repository"))
     world.run(world.client.delete(Ref.to(CONFIG_MAPS, repository)))
     world.assert_nothing_left(drivers=1)
