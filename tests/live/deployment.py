@@ -58,9 +58,12 @@ def kubernetes_connection(**extra):
 
 
 class Airflow:
-    """`connections`: for "worker" and for "triggerer", the connections that its environment gives it, by id."""
+    """`connections`: for "worker" and for "triggerer", the connections that its environment gives it, by id.
 
-    def __init__(self, home, reaper, connections, settings):
+    `base_path`: the path of `[api] base_url`.
+    """
+
+    def __init__(self, home, reaper, connections, settings, base_path=""):
         self.home, self._reaper, self._connections = home, reaper, connections
         self.processes = {}
         self._dag_ids = {_SWEEPER_DAG}
@@ -68,7 +71,7 @@ class Airflow:
         self._triggerer_numbers = itertools.count(1)
         with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
             self._ports = {"core": first.getsockname()[1], "execution": second.getsockname()[1]}
-        self.url, self._execution_url = (f"http://127.0.0.1:{port}" for port in self._ports.values())
+        self.url, self._execution_url = (f"http://127.0.0.1:{port}{base_path}" for port in self._ports.values())
         self._one_request, self._one_stall, self._one_edit = threading.Lock(), threading.Lock(), threading.Lock()
         self._http = httpx.Client(base_url=self.url, timeout=PATIENCE_SECONDS, trust_env=False)
         own = {
@@ -302,9 +305,12 @@ class Airflow:
 
 
 @contextlib.contextmanager
-def running(home, plan, connections, settings=(), *, in_triggerer):
+def running(home, plan, connections, settings=(), *, in_triggerer, base_path=""):
     """No process of it outlives the block, or the caller. `home` stays, for its logs."""
-    with Reaper() as reaper, contextlib.closing(Airflow(home, reaper, connections, dict(settings))) as airflow:
+    with (
+        Reaper() as reaper,
+        contextlib.closing(Airflow(home, reaper, connections, dict(settings), base_path)) as airflow,
+    ):
         airflow.install(plan, in_triggerer)
         airflow.start()
         yield airflow

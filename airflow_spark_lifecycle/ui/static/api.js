@@ -16,8 +16,9 @@ export function getTaskInstance(address) {
   return get([...instancePath(address), address.mapIndex]);
 }
 
-export function getTask({ dagId, taskId }) {
-  return get(["dags", dagId, "tasks", taskId]);
+/** The names of the operator's extra links, whether or not they lead anywhere yet. */
+export async function listLinkNames(address) {
+  return Object.keys((await get([...instancePath(address), "links"], { map_index: address.mapIndex })).extra_links);
 }
 
 /** This task's instances, in the DAG runs up to a time. The newest comes first. */

@@ -2,7 +2,7 @@
 
 export const KNOWN_VERSION = 1;
 
-const number = (value) => (Number.isFinite(value) && value >= 0 ? value : null);
+const number = (value) => (typeof value === "number" && value >= 0 && value < 1e18 ? value : null);
 const text = (value) => (typeof value === "string" && value ? value : null);
 const scalar = (value) => (["string", "number", "boolean"].includes(typeof value) ? String(value) : null);
 const time = (value) => (Number.isNaN(Date.parse(text(value))) ? null : new Date(value));

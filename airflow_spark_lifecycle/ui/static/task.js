@@ -1,6 +1,6 @@
 // What Airflow knows of one task instance and its job.
 
-import { getTask, getTaskInstance, getXCom, listXComs, orNull } from "./api.js";
+import { getTaskInstance, getXCom, listLinkNames, listXComs, orNull } from "./api.js";
 import { readLink, readOutcome, readReport, readWaitSpec } from "./report.js";
 
 const ENDED = ["success", "failed", "skipped", "upstream_failed", "removed"];
@@ -18,7 +18,7 @@ const SOURCES = [
 export class TaskReader {
   #address;
   #values = new Map();
-  #hasOurLinks;
+  #linkNames;
 
   constructor(address) {
     this.#address = address;
@@ -63,10 +63,7 @@ export class TaskReader {
 
   /** By its links, which a subclass inherits, whatever its name. */
   async #isOurOperator() {
-    if (this.#hasOurLinks === undefined) {
-      const task = await orNull(getTask(this.#address), ["not_found", "forbidden"]);
-      this.#hasOurLinks = task?.extra_links?.includes("Spark history") ?? false;
-    }
-    return this.#hasOurLinks;
+    this.#linkNames ??= (await orNull(listLinkNames(this.#address), ["not_found", "forbidden"])) ?? [];
+    return ["Spark UI", "Spark history"].every((name) => this.#linkNames.includes(name));
   }
 }
