@@ -101,6 +101,8 @@ class SparkMetrics:
     """None in local mode."""
     mixed_executors: bool = False
     """Executors had several sizes, from resource profiles or from a second SparkContext."""
+    uses_workers: bool = True
+    """False if no stage ran Python, R or a script."""
     busy_share: float | None = None
     gc_share: float | None = None
     peak_slots: int = 0

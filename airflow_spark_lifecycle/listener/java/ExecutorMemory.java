@@ -40,7 +40,7 @@ final class ExecutorMemory {
 
     void add(String executor, ExecutorMetrics reading, long time) {
         // A task that ends between two readings has only zeros.
-        if (reading == null || !reading.isSet()) {
+        if (reading == null || reading.getMetricValue("JVMHeapMemory") <= 0) {
             return;
         }
         heap = Math.max(heap, reading.getMetricValue("JVMHeapMemory"));

@@ -37,6 +37,7 @@ final class Totals {
     private int coresPerTask = 1;
     private boolean hasEnded;
     private boolean hasMixedExecutors;
+    private boolean hasWorkers;
     private volatile boolean hasProgressed;
 
     synchronized void applicationStarted(SparkConf conf) {
@@ -96,6 +97,7 @@ final class Totals {
         Stage stage = new Stage(info, queries.nameOf(info.name(), query), query != null, time);
         active.putIfAbsent(Stage.key(info.stageId(), info.attemptNumber()), stage);
         hasProgressed = true;
+        hasWorkers = hasWorkers || Workers.areStartedBy(info);
     }
 
     synchronized void stageCompleted(StageInfo info) {
@@ -176,6 +178,7 @@ final class Totals {
             .put("driver", driver)
             .put("executors", executorHeap < 0 ? null : executorMemory.toJson(executorHeap))
             .put("mixed_executors", hasMixedExecutors)
+            .put("uses_workers", hasWorkers)
             .share("gc_share", tasks.gcMillis, tasks.runMillis)
             .put("tasks", tasks.succeeded)
             .put("failed_tasks", tasks.failed)

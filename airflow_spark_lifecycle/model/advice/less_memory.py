@@ -30,9 +30,10 @@ _WARM_UP_SECONDS = 20
 def less_memory(complete: CompleteRun, role: Role, idle: Advice | None) -> Advice | None:
     """`idle` is the advice on idle cores, after which each executor may have more to hold."""
     peaks, pod = peaks_of(complete.run, role), pod_of(complete.run, role)
-    if peaks is None or pod is None or not peaks.peak_heap_mib or not peaks.peak_resident_mib:
+    if peaks is None or pod is None or not peaks.peak_heap_mib or _may_need_it_all(complete, role):
         return None
-    if _may_need_it_all(complete, role):
+    # Spark measures no processes in an image without getconf. Python could then be using any part of the pod.
+    if peaks.peak_resident_mib is None and (role == "driver" or complete.metrics.uses_workers):
         return None
     crowding = float(idle.evidence["executors"]) / float(idle.evidence["advised_executors"]) if idle else 1
     more_tasks = min(crowding, complete.slots_per_pod)
@@ -42,7 +43,9 @@ def less_memory(complete: CompleteRun, role: Role, idle: Advice | None) -> Advic
         _heap_needed(peaks, role) * more_tasks + (peaks.peak_storage_mib or 0) * (crowding - more_tasks),
         RESERVED_HEAP_MIB + _SMALL_MARGIN * managed / complete.memory_fraction,
     )
-    smaller = _resized(pod, round_up(heap), round_up(_outside_heap_needed(peaks, more_tasks) - pod.other))
+    smaller = pod.with_size("heap", min(round_up(heap), pod.heap))
+    if peaks.peak_resident_mib is not None:
+        smaller = _with_overhead(smaller, round_up(_outside_heap_needed(peaks, more_tasks) - pod.other))
 
     saved_mib = pod.total - smaller.total
     share = complete.share_of_cost(complete.cost(0, saved_mib, usage_of(complete.run, role).pod_seconds))
@@ -51,18 +54,19 @@ def less_memory(complete: CompleteRun, role: Role, idle: Advice | None) -> Advic
     sizes: dict[Part, int] = {"heap": smaller.heap} if smaller.heap != pod.heap else {}
     if smaller.given_overhead != pod.given_overhead:
         sizes["overhead"] = smaller.overhead
+    held = f" and {amount(peaks.peak_resident_mib)} in all" if peaks.peak_resident_mib else ""
     return Advice(
         Kind(f"{role}_memory"),
         f"{'The driver' if role == 'driver' else 'Each executor'} asks for {amount(pod.total)}, "
-        f"{amount(pod.heap)} of it heap, and held at most {amount(peaks.peak_resident_mib)}, "
-        f"{amount(peaks.peak_heap_mib)} of it heap. For data of this size {amount(smaller.total)} is enough, "
-        f"with a heap of {amount(smaller.heap)}. That would save about {share:.0%} of the run's cost.",
+        f"{amount(pod.heap)} of it heap, and used at most {amount(peaks.peak_heap_mib)} of heap{held}. "
+        f"For data of this size {amount(smaller.total)} is enough, with a heap of {amount(smaller.heap)}. "
+        f"That would save about {share:.0%} of the run's cost.",
         properties(role, sizes),
         {
             "asked_mib": pod.heap,
             "peak_mib": peaks.peak_heap_mib,
             "pod_mib": pod.total,
-            "peak_resident_mib": peaks.peak_resident_mib,
+            **({"peak_resident_mib": peaks.peak_resident_mib} if peaks.peak_resident_mib else {}),
             "advised_pod_mib": smaller.total,
             "saved_cost_share": share,
         },
@@ -98,10 +102,7 @@ def _outside_heap_needed(peaks: Memory, more_tasks: float) -> float:
     return _SMALL_MARGIN * jvm + _MARGIN * (peaks.peak_workers_mib or 0) * more_tasks
 
 
-def _resized(pod: PodMemory, heap: int, overhead: int) -> PodMemory:
+def _with_overhead(pod: PodMemory, needed: int) -> PodMemory:
     """An overhead that follows the heap is left to do so, if that gives enough."""
-    smaller = pod.with_size("heap", min(heap, pod.heap))
-    overhead = max(overhead, pod.least_overhead)
-    if smaller.overhead < overhead or smaller.overhead > 2 * overhead:
-        return smaller.with_size("overhead", overhead)
-    return smaller
+    needed = max(needed, pod.least_overhead)
+    return pod if needed <= pod.overhead <= 2 * needed else pod.with_size("overhead", needed)
