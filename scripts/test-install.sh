@@ -19,8 +19,16 @@ export PATH="$scratch/venv/bin:$PATH" VIRTUAL_ENV="$scratch/venv"
 for source in "file://$(echo "$scratch"/dist/*.whl)" "git+file://$checkout"; do
     "$uv" pip install --quiet --constraints "$checkout/constraints.txt" --reinstall-package airflow-spark-lifecycle \
         "airflow-spark-lifecycle[sandbox] @ $source"
-    test -f venv/lib/python*/site-packages/airflow_spark_lifecycle/py.typed
+    installed=$(echo venv/lib/python*/site-packages/airflow_spark_lifecycle)
+    test -f "$installed/py.typed"
+    # By name only: the last commit may be behind the checkout.
+    for file in $(git -C "$checkout" ls-tree -r --name-only HEAD:airflow_spark_lifecycle | grep -E '^ui/static/|\.jar$'); do
+        test -s "$installed/$file" || { echo "$file was not installed."; exit 1; }
+    done
+    test -s "$installed/ui/static/index.html"
+    test -s "$installed"/listener/*.jar
     [[ -d $AIRFLOW_HOME ]] || airflow db migrate >log 2>&1 || { cat log; exit 1; }
+    airflow plugins --output json >log 2>&1 && grep -q 'spark-lifecycle/index.html' log || { cat log; exit 1; }
     if ! { spark-lifecycle sandbox run -- airflow dags test spark_pi >log 2>&1 \
         && grep -q 'Pi is roughly' log && grep -q 'The cluster was left empty' log; }; then
         cat log

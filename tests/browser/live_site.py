@@ -90,6 +90,7 @@ def _plan(world):
             ours("running", _WAITS_FOR_CUES, deferrable=True),
             ours("next", "exit 0", deferrable=False, after="running"),
             ours("failed", _FAILS, deferrable=False),
+            ours("subclass", "exit 0", deferrable=False, after="failed", kind="tests.browser.subclass:TeamOperator"),
             {"task_id": "mapped", "deferrable": False, "expand": {"template_spec": parts}},
             *map(other, ("not_ours", "stored")),
         ],

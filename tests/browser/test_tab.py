@@ -42,6 +42,12 @@ def test_a_task_that_has_not_started(viewer):
     expect(viewer.open("jobs", "next").get_by_role("heading")).to_have_text("This task hasn't started")
 
 
+def test_a_subclass_that_never_ran_is_known_as_ours(site, viewer):
+    site.awaits("jobs", "subclass")
+
+    expect(viewer.open("jobs", "subclass").get_by_role("heading")).to_have_text("This task didn't run")
+
+
 def test_losses_gaps_and_advice(site, viewer):
     site.store("stored", report=reports.troubled())
     viewer.context.grant_permissions(["clipboard-read", "clipboard-write"])

@@ -2,7 +2,10 @@
 
 import contextlib
 import json
+import os
 import socket
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -10,6 +13,7 @@ from pathlib import Path
 import pytest
 from airflow.providers_manager import ProvidersManager
 
+from airflow_spark_lifecycle.compat import AIRFLOW_VERSION
 from airflow_spark_lifecycle.kube.resources import labels_of
 from tests.scenarios.jobs import AT_ONCE, Job, kubeflow
 from tests.support.airflow_cli import AirflowCli
@@ -22,6 +26,32 @@ def test_airflow_discovers_the_provider():
     assert "airflow-spark-lifecycle" in manager.providers
     assert "airflow_spark_lifecycle.links.SparkUILink" in manager.extra_links_class_names
     assert "deployment_id" in dict(manager.provider_configs)["airflow-spark-lifecycle"]["spark_lifecycle"]["options"]
+
+
+def test_airflow_loads_the_plugin_without_a_complaint(tmp_path):
+    """With providers loaded at once, Airflow also reads their own lists of plugins."""
+    environment = {**os.environ, "AIRFLOW_HOME": str(tmp_path), "AIRFLOW__CORE__LAZY_DISCOVER_PROVIDERS": "False"}
+    command = [sys.executable, "-m", "airflow", "plugins", "--output=json"]
+
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+
+    *logged, listing = done.stdout.splitlines()
+    (plugin,) = [each for each in json.loads(listing) if each["name"] == "spark_lifecycle"]
+    has_tab = AIRFLOW_VERSION >= (3, 1)
+    assert (bool(plugin.get("external_views")), bool(plugin.get("fastapi_apps"))) == (has_tab, has_tab)
+    assert [line for line in (*logged, *done.stderr.splitlines()) if "spark_lifecycle" in line] == []
+
+
+def test_the_plugin_costs_a_worker_no_other_import():
+    script = (
+        "import sys, airflow.plugins_manager; before = set(sys.modules);"
+        "import airflow_spark_lifecycle.ui.plugin; print(*sorted(set(sys.modules) - before))"
+    )
+
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()[-1].split()
+
+    ours = [f"airflow_spark_lifecycle.{name}" for name in ("ui", "ui.plugin", "ui.static_app")]
+    assert [name for name in imported if name != "airflow_spark_lifecycle"] == ours
 
 
 class Accepting(BaseHTTPRequestHandler):

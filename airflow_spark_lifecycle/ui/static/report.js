@@ -47,6 +47,8 @@ const sparkMetrics = optional({
       seconds: number,
       median_task_seconds: number,
       longest_task_seconds: number,
+      records: number,
+      longest_task_records: number,
       spill_bytes: number,
       shuffle_read_bytes: number,
     }),

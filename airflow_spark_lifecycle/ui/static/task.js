@@ -3,6 +3,13 @@
 import { getTaskInstance, getXCom, listLinkNames, listXComs, orNull } from "./api.js";
 import { readLink, readOutcome, readReport, readWaitSpec } from "./report.js";
 
+export const OPERATORS = [
+  "SparkApplicationOperator",
+  "SparkNativeOperator",
+  "SparkApplicationSensor",
+  "@task.spark_on_kubernetes",
+];
+
 const ENDED = ["success", "failed", "skipped", "upstream_failed", "removed"];
 const AT_WORK = ["running", "deferred"];
 const WAIT_SPEC = "spark_lifecycle_assignment";
@@ -36,7 +43,7 @@ export class TaskReader {
       report,
       hasEnded: ENDED.includes(instance.state),
       isAtWork: AT_WORK.includes(instance.state),
-      isOurs: report !== null || written.has(WAIT_SPEC) || (await this.#isOurOperator()),
+      isOurs: report !== null || written.has(WAIT_SPEC) || (await this.#isOurOperator(instance)),
       // With a custom XCom backend, the API may give only the place where a value is kept.
       isStoredElsewhere: source !== "report" && typeof (await this.#value(written, "report")) === "string",
       sparkUi: readLink(await this.#value(written, "spark_ui_url")),
@@ -61,9 +68,10 @@ export class TaskReader {
     return this.#values.get(key).value;
   }
 
-  /** By its links, which a subclass inherits, whatever its name. */
-  async #isOurOperator() {
-    this.#linkNames ??= (await orNull(listLinkNames(this.#address), ["not_found", "forbidden"])) ?? [];
+  /** A subclass has another name, but inherits the links. */
+  async #isOurOperator(instance) {
+    if (OPERATORS.includes(instance.operator_name ?? instance.operator)) return true;
+    this.#linkNames ??= (await orNull(listLinkNames(this.#address), ["not_found", "forbidden", "unavailable"])) ?? [];
     return ["Spark UI", "Spark history"].every((name) => this.#linkNames.includes(name));
   }
 }

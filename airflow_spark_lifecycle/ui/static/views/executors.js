@@ -39,7 +39,7 @@ function describe(report, lost) {
     `${lost ? count(lost) : "none"} lost`,
   ];
   const size = `Each requests ${amount(cores)} ${cores === 1 ? "core" : "cores"} and ${mebibytes(memory_mib)}.`;
-  return `${counts.filter(Boolean).join(", ")}. ${cores !== null && memory_mib !== null ? size : ""}`;
+  return `${counts.filter(Boolean).join(", ")}. ${cores && memory_mib ? size : ""}`;
 }
 
 function chart(report, label) {

@@ -3,6 +3,7 @@
 import { html } from "../dom.js";
 import { dateTime } from "../format.js";
 import { KNOWN_VERSION } from "../report.js";
+import { OPERATORS } from "../task.js";
 import { callout, reloadButton } from "./parts.js";
 
 const ERRORS = {
@@ -36,11 +37,11 @@ const STORED_ELSEWHERE = [
 
 export function noJobPage({ instance, isOurs, isAtWork, hasEnded, isStoredElsewhere }) {
   if (!isOurs) {
+    const ours = new Intl.ListFormat("en", { type: "disjunction" }).format(OPERATORS);
     return empty(
       "This task has no Spark report",
-      `Its operator is ${instance.operator_name ?? instance.operator ?? "unknown"}. This tab shows the cost, executors ` +
-        "and memory of tasks that use SparkApplicationOperator, SparkNativeOperator, SparkApplicationSensor or " +
-        "@task.spark_on_kubernetes, from airflow-spark-lifecycle.",
+      `Its operator is ${instance.operator_name ?? instance.operator ?? "unknown"}. ` +
+        `This tab shows the cost, executors and memory of a job that is run with ${ours}.`,
     );
   }
   if (isStoredElsewhere) return empty(...STORED_ELSEWHERE);

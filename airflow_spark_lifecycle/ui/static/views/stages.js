@@ -5,8 +5,8 @@ import { UNKNOWN, amount, bytes, count, duration, percent } from "../format.js";
 import { bounded } from "./figures.js";
 import { bar, card } from "./parts.js";
 
-// A ratio means little for a task that is short anyway.
-const SKEWED = { ratio: 10, seconds: 5 };
+// A ratio means little for a task that is short anyway, or had no more data than others: a JVM's first task is slow.
+const SKEWED = { ratio: 10, seconds: 5, recordsRatio: 2 };
 
 function stageName({ id, name }) {
   return [html("span.muted.id", `${id ?? "?"} `), html("span.text", name ?? "Unnamed stage")];
@@ -50,11 +50,13 @@ export function slowestStages({ spark_metrics }) {
   return card("Slowest stages", note, html("div.scrolls", table));
 }
 
-function skew({ median_task_seconds: median, longest_task_seconds: longest }) {
+function skew(stage) {
+  const { median_task_seconds: median, longest_task_seconds: longest, records, longest_task_records, tasks } = stage;
   if (!median || longest === null) return UNKNOWN;
   const ratio = longest / median;
   const text = `${amount(ratio < 10 ? Math.round(ratio * 10) / 10 : Math.round(ratio))}×`;
-  const isSkewed = ratio >= SKEWED.ratio && longest > SKEWED.seconds;
+  const hasEvenData = records > 0 && longest_task_records < (SKEWED.recordsRatio * records) / tasks;
+  const isSkewed = ratio >= SKEWED.ratio && longest > SKEWED.seconds && !hasEvenData;
   return isSkewed ? html("span.badge.warning", text, html("span.unseen", ", skewed")) : text;
 }
 

@@ -34,7 +34,7 @@ export function summary(task) {
     report.launches > 1 && `${report.launches} launches`,
     isLive(task) && report.updated_at && `Figures as of ${clockTime(report.updated_at)}`,
   ];
-  return html(
+  const header = html(
     "header.summary",
     html("div.title", html("h1", report.application_name ?? "Spark job"), html(`span.badge.${tone}`, stateName(task))),
     html(
@@ -44,11 +44,10 @@ export function summary(task) {
       link("Spark history", task.historyServer),
       task.hasEnded && reloadButton(),
     ),
-    html(
-      "ul.details",
-      details.filter(Boolean).map((each) => html("li", each)),
-    ),
   );
+  // Apart from the header, since they change with each update and a link there may have the focus.
+  const items = details.filter(Boolean).map((each) => html("li", each));
+  return [header, html("ul.details", items)];
 }
 
 function link(label, href) {

@@ -1,0 +1,5 @@
+from airflow_spark_lifecycle import SparkApplicationOperator
+
+
+class TeamOperator(SparkApplicationOperator):
+    pass
