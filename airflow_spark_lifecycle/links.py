@@ -61,8 +61,7 @@ class Links(Observer):
     def of_trigger(cls, ti: Any, task_log: TaskLog) -> Links:
         def push(key: str, url: str) -> None:
             if ti is not None:  # `airflow dags test` gives its triggers none.
-                index = compat.map_index_of(ti)
-                XCom.set(key, url, dag_id=ti.dag_id, task_id=ti.task_id, run_id=ti.run_id, map_index=index)
+                compat.push_xcom_from_trigger(ti, key, url)
 
         # A triggerer's requests to Airflow queue behind each other, and no outcome should wait for a link.
         return cls(push, task_log, patience_seconds=0)

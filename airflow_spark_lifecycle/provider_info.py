@@ -52,7 +52,7 @@ OPTIONS = {
     "price_per_core_hour": (
         "float",
         "0",
-        "What a core that a pod requests costs for an hour. With this or price_per_gib_hour, a run's report has a cost.",
+        "What a core that a pod requests costs for an hour. With this or price_per_gib_hour, a report has a cost.",
     ),
     "price_per_gib_hour": ("float", "0", "What a GiB of memory that a pod requests costs for an hour."),
     "currency": ("string", "USD", "The currency of those prices."),

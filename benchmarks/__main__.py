@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import deferred_run, executors, imports, live_logs, publish, submission, table, waiting
+from benchmarks import deferred_run, executors, imports, listener, live_logs, publish, submission, table, waiting
 from benchmarks.common import QUICK, Sizes
 from tests.support.sandbox import OWN_KUBEFLOW_CRD, kubeflow_crd
 
@@ -23,6 +23,7 @@ PARTS = {
     "run": deferred_run,
     "logs": live_logs,
     "imports": imports,
+    "listener": listener,
 }
 
 
@@ -38,10 +39,9 @@ def main():
         results = {"quick": args.quick}
     if args.publish and args.quick:
         parser.error("--publish needs full-size figures")
-    if args.publish and not PARTS.keys() <= {*results, *args.only} and publish.published_setting() != _setting():
-        parser.error("the page's figures were measured on another machine or other versions, so publish every part")
     for name in args.only:
-        results |= {"setting": _setting(), name: asyncio.run(PARTS[name].measure(QUICK if args.quick else Sizes()))}
+        results[name] = asyncio.run(PARTS[name].measure(QUICK if args.quick else Sizes()))
+        results.setdefault("settings", {})[name] = _setting()
         if args.json:
             args.json.parent.mkdir(parents=True, exist_ok=True)
             args.json.write_text(json.dumps(results, indent=1) + "\n")
@@ -55,7 +55,7 @@ def _setting():
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     crd = "the sandbox's own CRD" if kubeflow_crd() == OWN_KUBEFLOW_CRD else "the Kubeflow operator's real CRD"
     return (
-        f"Measured on {os.cpu_count()} cores ({model[1] if model else platform.machine()}) with "
+        f"{os.cpu_count()} cores ({model[1] if model else platform.machine()}) with "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB, which also ran the API server and etcd, with {crd}. "
         f"Python {platform.python_version()}, Airflow {version('apache-airflow')}, "
         f"Kubernetes provider {version('apache-airflow-providers-cncf-kubernetes')}, Spark {version('pyspark')}."

@@ -27,10 +27,24 @@ class Sizes:
     imports: int = 7
     logs: int = 40
     big_log_megabytes: int = 100
+    tasks: int = 8000
+    listener_seconds: float = 440
+    """It runs as many pairs as fit in this."""
 
 
 QUICK = Sizes(
-    (10, 40, 120), 3, 3, exits=7, executors=3, pending_seconds=2, submissions=1, imports=1, logs=3, big_log_megabytes=2
+    (10, 40, 120),
+    3,
+    3,
+    exits=7,
+    executors=3,
+    pending_seconds=2,
+    submissions=1,
+    imports=1,
+    logs=3,
+    big_log_megabytes=2,
+    tasks=1000,
+    listener_seconds=0,
 )
 
 

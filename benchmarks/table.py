@@ -8,6 +8,8 @@ _FLAT_BYTES = 50 * 10**6
 _BLOCKED_SECONDS = 0.2
 _REQUESTS_PER_RUN = 25
 _START_SECONDS = 10
+_XCOMS_PER_SECOND = 2
+_LISTENER_SHARE = 0.01
 _MET = {True: "yes", False: "**no**", None: ""}
 
 
@@ -18,7 +20,7 @@ class Row:
     peer: str
     target: str
     is_met: bool | None
-    """None where there is no target."""
+    """None where there is no target, or the figure is too uncertain to judge."""
     load: str
 
 
@@ -68,6 +70,9 @@ def _waiting(waiting):
     rate = _rate(most["idle"]["requests_per_second"])
     yield Row(f"The same, {more} waiting", rate, "", f"as at {many}", is_same, str(most["idle"]["load"]))
     yield compared(f"Share of a core, {many} waiting", ours, "idle", "cores", _share, 50)
+    writes = ours["idle"]["xcoms_per_second"]
+    is_within = writes <= _XCOMS_PER_SECOND
+    yield Row("XComs a second for the Spark tab meanwhile", _rate(writes), "", f"{_XCOMS_PER_SECOND}", is_within, "")
     yield compared(f"Driver exit to event, median, {many} waiting", ours, "exit", "median", _time, 50)
     median = most["exit"]["median"]
     is_near = median <= 2 * ours["exit"]["median"]
@@ -168,6 +173,20 @@ def _imports(imports):
     yield _compared(what, imports["ours"], imports["peer"], _time, 10, str(imports["load"]))
 
 
+def _listener(listener):
+    def row(what, added):
+        share, margin = added["share"], added["margin"]
+        shown = f"{share:+.2%} ± {margin:.2%} of {_time(added['of_seconds'])}"
+        is_met = True if share + margin < _LISTENER_SHARE else False if share - margin >= _LISTENER_SHARE else None
+        doubt = "; too noisy to tell" if is_met is None else ""
+        return Row(what, shown + doubt, "", f"under {_LISTENER_SHARE:.0%}", is_met, str(listener["load"]))
+
+    job = f"{listener['tasks']:,} short tasks, {len(listener['pairs'])} pairs of runs"
+    yield row(f"Time that `spark_metrics` adds, {job}", listener["time"])
+    yield row("CPU time that it adds, in all", listener["cpu"])
+    yield row("CPU time that it adds, in the threads that measure", listener["measuring"])
+
+
 PARTS = {
     "waiting": _waiting,
     "executors": _executors,
@@ -175,6 +194,7 @@ PARTS = {
     "logs": _logs,
     "submission": _submission,
     "imports": _imports,
+    "listener": _listener,
 }
 
 

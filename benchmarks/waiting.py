@@ -104,6 +104,7 @@ class Trial:
             "seconds": elapsed,
             "requests": requests,
             "requests_per_second": requests.total() / elapsed,
+            "xcoms_per_second": (last["xcoms"] - first["xcoms"]) / elapsed,
             "cores": (last["cpu"] - first["cpu"]) / elapsed,
             "bytes_per_task": (last["memory"] - self._empty["memory"]) / len(self.jobs),
             "load": load(),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from airflow_spark_lifecycle.model.failure_rules import OutOfMemory
+    from airflow_spark_lifecycle.model.launch import RaisedMemory
     from airflow_spark_lifecycle.model.spark_metrics import SparkMetrics
 
 
@@ -44,3 +45,5 @@ class MeasuredRun:
     executors_out_of_memory: int = 0
     """Executors that were lost in that way, even if the job went on."""
     prices: Prices | None = None
+    raised_memory: tuple[RaisedMemory, ...] = ()
+    """The sizes that relaunches gave it, in place of the DAG's."""

@@ -42,7 +42,8 @@ class Reporter:
         usage = result.usage or Usage(end, end, gaps=(_NOT_MEASURED,) if wait_spec.target.uid else ())
         prices, advice = settings.prices(self._task_log.warning), []
         with only_warning(advise, self._task_log):
-            advice = [_spelled(each.to_json(), wait_spec) for each in advise(_measured(result, usage, prices))]
+            run = _measured(wait_spec, result, usage, prices)
+            advice = [_spelled(each.to_json(), wait_spec) for each in advise(run)]
         usage = self._with_earlier_launches(wait_spec, usage)
         return final_report(wait_spec, result.outcome, usage, result.spark_metrics, prices, advice)
 
@@ -64,7 +65,7 @@ class Reporter:
         return Usage.from_json(stored).followed_by(usage, is_relaunch=True) if stored else usage
 
 
-def _measured(result: MonitorResult, usage: Usage, prices: Prices | None) -> MeasuredRun:
+def _measured(wait_spec: WaitSpec, result: MonitorResult, usage: Usage, prices: Prices | None) -> MeasuredRun:
     """Of the last attempt, which is the one that Spark's metrics describe."""
     outcome, lost = result.outcome, usage.executors.losses.lost
     driver, executors = (RoleUsage(*each.of_latest_attempt) for each in (usage.driver, usage.executors.pods))
@@ -77,6 +78,7 @@ def _measured(result: MonitorResult, usage: Usage, prices: Prices | None) -> Mea
         None if outcome.succeeded else what_ran_out(result),
         sum(lost.get(kind, 0) for kind in OUT_OF_MEMORY),
         prices,
+        wait_spec.launch.memory,
     )
 
 

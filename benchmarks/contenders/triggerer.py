@@ -13,7 +13,7 @@ from airflow.providers.cncf.kubernetes.triggers.pod import KubernetesPodTrigger
 from airflow.sdk.log import configure_logging
 from structlog.contextvars import bind_contextvars
 
-from airflow_spark_lifecycle import SparkApplicationTrigger
+from airflow_spark_lifecycle import SparkApplicationTrigger, compat
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model.metadata_keys import DRIVER_CONTAINER
 from benchmarks.contenders import meters
@@ -22,6 +22,7 @@ from benchmarks.contenders.pipe import CONNECTION, serve
 _STARTS_AT_ONCE = 20
 
 _progress = ContextVar("progress")
+_xcom_sizes = []
 
 
 class Progress:
@@ -47,6 +48,11 @@ def report_progress(log_class, method, step):
             future.set_result(None)
 
     setattr(log_class, method, reporting)
+
+
+def store_xcom(ti, key, value):
+    """In place of Airflow's supervisor, which would get the value as JSON."""
+    _xcom_sizes.append(len(json.dumps(value)))
 
 
 def ours(arguments, progress):
@@ -106,7 +112,8 @@ class Triggerer:
         self._progress, self._tasks = [], {}
 
     async def reading(self):
-        return {**meters.reading(), "waiting": sum(not task.done() for task in self._tasks.values())}
+        waiting = sum(not task.done() for task in self._tasks.values())
+        return {**meters.reading(), "waiting": waiting, "xcoms": len(_xcom_sizes)}
 
     async def events(self, names):
         return [await self._tasks[name] for name in names]
@@ -132,6 +139,7 @@ class Triggerer:
 if __name__ == "__main__":
     # The minimum deferral would hide how soon an exit is noticed.
     os.environ["AIRFLOW__SPARK_LIFECYCLE__MIN_DEFERRAL_SECONDS"] = "0"
+    compat.push_xcom_from_trigger = store_xcom
     meters.count_requests()
     report_progress(TaskLog, "info", "found")
     report_progress(TaskLog, "_write", "logged")

@@ -1,4 +1,4 @@
-"""One whole deferred task: `execute`, the trigger, and the resume, with a stand-in for Airflow around them."""
+"""One whole task: `execute` and, if it defers, the trigger and the resume, with a stand-in for Airflow around them."""
 
 import asyncio
 import copy
@@ -42,6 +42,13 @@ class Worker:
             "resume_seconds": time.monotonic() - started,
             "requests": dict(meters.requests),
         }
+
+    def run_native(self, run_id, **arguments):
+        operator = resolve_name("airflow_spark_lifecycle:SparkNativeOperator")(task_id="job", **arguments)
+        context, started = _context(run_id), time.monotonic()
+        operator.execute(context)
+        seconds = time.monotonic() - started
+        return {"seconds": seconds, **{key: context["ti"].xcom_pull(key) for key in ("result", "report")}}
 
 
 def _context(run_id):

@@ -58,6 +58,7 @@ def test_the_job_is_launched_again_with_twice_the_heap(world, task, backend):
     report = run.ti.xcoms["report"]
     assert (report["launches"], report["attempts"]) == (2, 2)
     assert report["driver"]["memory_gib_seconds"] == pytest.approx(requested(world.drivers(), "memory"), abs=0.01)
+    assert [each["settings"] for each in report["advice"]] == [{"spark.driver.memory": SETTING[backend].split()[-1]}]
     world.assert_nothing_left(drivers=2)
 
 

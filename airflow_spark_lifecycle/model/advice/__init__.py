@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from airflow_spark_lifecycle.model.advice.advice import Advice, Kind
 from airflow_spark_lifecycle.model.advice.complete_run import CompleteRun
 from airflow_spark_lifecycle.model.advice.garbage_collection import garbage_collection
@@ -34,4 +36,7 @@ def advise(run: MeasuredRun) -> list[Advice]:
         for role in _ROLES:
             if not (shortages[role] or (role == complete.task_role and (is_tight or small))):
                 found.append(less_memory(complete, role, idle if role == "executor" else None))
-    return [advice for advice in found if advice is not None]
+    given = [advice for advice in found if advice is not None]
+    # A relaunch's heap gives way to a still larger one, for spill or garbage collection.
+    values = {key: value for advice in given for key, value in advice.settings.items()}
+    return [replace(advice, settings={key: values[key] for key in advice.settings}) for advice in given]

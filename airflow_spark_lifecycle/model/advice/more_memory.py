@@ -12,16 +12,17 @@ from airflow_spark_lifecycle.model.pod_memory import Part, PodMemory, Role
 # A JVM touches all of its heap sooner or later, so what is left is measured against the overhead, not the pod.
 _LEAST_FREE_OVERHEAD = 0.1
 _FULL_OLD_GENERATION = 0.9
+_ONE = {"driver": "The driver", "executor": "An executor"}
 _CURES = {"heap": "a heap of {}", "overhead": "a memory overhead of {}"}
 
 
 def more_memory(run: MeasuredRun, role: Role) -> Advice | None:
-    shortage = _shortage(run, role)
+    raised = {each.part: each.mebibytes for each in run.raised_memory if each.role == role}
+    shortage, limit = _shortage(run, role), math.ceil(usage_of(run, role).memory_mib)
     if shortage is None:
-        return None
+        return _as_relaunched(role, raised, limit) if raised else None
     finding, parts, evidence = shortage
-    limit = math.ceil(usage_of(run, role).memory_mib)
-    sizes = {part: size for part in parts if (size := _larger(pod_of(run, role), limit, part))}
+    sizes = raised | {part: size for part in parts if (size := _larger(pod_of(run, role), limit, part))}
     cure = " and ".join(_CURES[part].format(amount(size)) for part, size in sizes.items()) or "more memory"
     whom = "it" if role == "driver" else "each executor"
     return Advice(
@@ -32,9 +33,19 @@ def more_memory(run: MeasuredRun, role: Role) -> Advice | None:
     )
 
 
+def _as_relaunched(role: Role, raised: dict[Part, int], limit: int) -> Advice:
+    return Advice(
+        Kind(f"{role}_memory"),
+        f"{_ONE[role]} ran out of memory with the DAG's sizes, and the job was launched again with more. "
+        "Put the larger sizes in the DAG, so that the next run doesn't have to fail first.",
+        properties(role, raised),
+        {"pod_mib": limit, "ran_out": " and ".join(raised)},
+    )
+
+
 def _shortage(run: MeasuredRun, role: Role) -> tuple[str, list[Part], dict[str, float | str]] | None:
     """What happened, which parts of the pod's memory were too small, and the figures."""
-    who = "The driver" if role == "driver" else "An executor"
+    who = _ONE[role]
     if run.ran_out is not None and run.ran_out.role == role:
         part = run.ran_out.part
         what = "ran out of heap" if part == "heap" else "used more memory than its pod may"

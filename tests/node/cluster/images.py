@@ -72,6 +72,8 @@ def _add_runtimes(layer):
     bash, java, python_library = Path("/bin/bash"), debian.java_home(), debian.python_library()
     layer.copy(bash, "/usr/bin/bash")
     layer.copy(debian.PYTHON)
+    # Spark measures an executor's processes only if it can ask this for the page size.
+    layer.copy(Path("/usr/bin/getconf"))
     layer.copy(python_library)
     layer.copy(Path("/usr/lib/locale/C.utf8"))
     for part in ("bin/java", "conf", "lib", "release"):
