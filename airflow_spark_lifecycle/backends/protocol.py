@@ -42,6 +42,13 @@ class Backend(Protocol):
     def read_setting(self, application: Object | None, name: str) -> Setting:
         """One of `spark_settings.PROPERTIES`, as this backend spells it. With no application it has no value."""
 
+    def where_to_set(self, application: Object | None, name: str) -> str:
+        """The field or argument that takes a new value of that setting, as Spark's property would."""
+        return self.read_setting(application, name).name
+
+    def pod_memory(self, application: Object, role: Role) -> PodMemory:
+        """Raises `ValueError` if the application doesn't tell."""
+
 
 @dataclass(frozen=True, slots=True)
 class TrackingMetadata:

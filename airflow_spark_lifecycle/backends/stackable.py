@@ -11,7 +11,7 @@ from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.application import ApplicationStatus, Stage, changed_at
 from airflow_spark_lifecycle.model.outcome import Cause, EndState, State
 from airflow_spark_lifecycle.model.pod_memory import PodMemory, Role, parse_size, read_pod_memory
-from airflow_spark_lifecycle.model.spark_settings import Setting
+from airflow_spark_lifecycle.model.spark_settings import PROPERTIES, Setting
 
 _NAME_LABEL = "app.kubernetes.io/instance"
 _MANAGER_LABEL = "app.kubernetes.io/managed-by"
@@ -80,6 +80,11 @@ class Stackable(ManifestBackend):
     def read_setting(self, application: Object | None, name: str) -> Setting:
         # Spark's defaults don't hold here, since the operator sets the memory and the overhead factor itself.
         return super().read_setting(application, name)._replace(default=None)
+
+    def where_to_set(self, application: Object | None, name: str) -> str:
+        # The memory limit is of the whole pod, in Kubernetes' units, so a heap can't go there.
+        is_heap = name in ("driver_memory", "executor_memory")
+        return f'spec.sparkConf["{PROPERTIES[name].key}"]' if is_heap else super().where_to_set(application, name)
 
     def read_status(self, application: Object) -> ApplicationStatus:
         """The status is only a copy of the phase of whichever driver changed last."""

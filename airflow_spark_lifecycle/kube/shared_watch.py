@@ -9,6 +9,8 @@ from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, Protocol, TypeAlias
 
+from pendulum import DateTime
+
 from airflow_spark_lifecycle.kube.api_errors import Expired, Unavailable
 from airflow_spark_lifecycle.kube.backoff import Backoff
 from airflow_spark_lifecycle.kube.client import Client
@@ -90,10 +92,13 @@ class _SharedWatch:
         self._objects_in_scope = 0
         self._is_first_list = True
         self.is_running = True
+        self.caught_up_at: DateTime | None = None
+        """No event from before this time is missing, even if the watch has broken since."""
+        watch = partial(watch_forever, self._client, scope, self, self._relist, self._caught_up)
         # An empty context, or Airflow would send the watch's log lines to the first subscriber's task log.
         self._tasks = [
             asyncio.create_task(self._run(work), context=contextvars.Context())
-            for work in (partial(watch_forever, self._client, scope, self, self._relist), self._sync_new_subscribers)
+            for work in (watch, self._sync_new_subscribers)
         ]
 
     def add(self, subscriber: _Subscriber) -> None:
@@ -124,6 +129,9 @@ class _SharedWatch:
         self._cache_version = obj["metadata"]["resourceVersion"]
         for subscriber in self._subscribers_of(obj):
             subscriber.notify(subscriber.handler.removed, obj)
+
+    def _caught_up(self, at: DateTime) -> None:
+        self.caught_up_at = at
 
     def _report_outage(self, error: Unavailable | None) -> None:
         for subscriber in self._subscribers():

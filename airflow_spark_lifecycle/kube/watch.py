@@ -10,6 +10,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import NoReturn, Protocol
 
+from pendulum import DateTime
+
+from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import Expired, Forbidden, Unavailable
 from airflow_spark_lifecycle.kube.backoff import Backoff
 from airflow_spark_lifecycle.kube.client import REFUSALS_TOLERATED, Client
@@ -62,12 +65,19 @@ async def list_and_watch(client: Client, scope: Scope, store: Store) -> NoReturn
 
 
 async def watch_forever(
-    client: Client, scope: Scope, listener: Listener, relist: Callable[[], Awaitable[str]]
+    client: Client,
+    scope: Scope,
+    listener: Listener,
+    relist: Callable[[], Awaitable[str]],
+    on_caught_up: Callable[[DateTime], None] = lambda _: None,
 ) -> NoReturn:
-    """Watch from the resourceVersion that `relist` returns. Raises only what retrying won't mend, such as a 403."""
+    """Watch from the resourceVersion that `relist` returns. Raises only what retrying won't mend, such as a 403.
+
+    About once a minute, `on_caught_up` gets a time up to which every event has been passed on.
+    """
     watch, loop, backoff = _Watch(client, scope, listener), asyncio.get_running_loop(), Backoff()
     while True:
-        started, retry_after = loop.time(), 0.0
+        started, started_at, retry_after = loop.time(), clock.now(), 0.0
         try:
             if watch.version is None:
                 watch.version = await relist()
@@ -82,6 +92,7 @@ async def watch_forever(
                 client.outages.failed(error)
         else:
             if loop.time() - started >= _HEALTHY_SECONDS:
+                on_caught_up(started_at)
                 backoff.reset()
                 continue
         if loop.time() - started >= _WATCH_SECONDS[0]:

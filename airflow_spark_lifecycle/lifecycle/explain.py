@@ -15,6 +15,7 @@ from airflow_spark_lifecycle.model.diagnosis import remedy_for
 from airflow_spark_lifecycle.model.driver_failure import diagnose
 from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.spark_settings import PROPERTIES
+from airflow_spark_lifecycle.model.wait_spec import ApplicationRef
 
 _READ_SECONDS = 10
 
@@ -28,13 +29,17 @@ def needs_application(result: MonitorResult) -> bool:
 
 async def explain(client: Client, result: MonitorResult) -> Outcome:
     """Call it before the clean-up, which deletes the application."""
-    target, application = result.target, None
-    if target.uid is not None and needs_application(result):
+    return explained(result, await read_application(client, result.target) if needs_application(result) else None)
+
+
+async def read_application(client: Client, target: ApplicationRef) -> Object | None:
+    """None if it can't be read, since advice can do without."""
+    if target.uid is not None:
         ref = Ref(backend_for(target.api_version).resource, target.namespace, target.name, target.uid)
         with suppress(TimeoutError, KubeError):
             async with asyncio.timeout(_READ_SECONDS):
-                application = await client.reread(ref)
-    return explained(result, application)
+                return await client.reread(ref)
+    return None
 
 
 def explained(result: MonitorResult, application: Object | None = None) -> Outcome:

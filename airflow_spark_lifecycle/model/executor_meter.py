@@ -39,7 +39,9 @@ class ExecutorMeter:
         since, until = self._watched_until or max(started_at, self._counted_until), ended_at or now
         seconds, gap = until.timestamp() - since.timestamp(), _unwatched(since, until)
         vanished = self._present.keys() - {each.uid for each in executors}
-        came_late = self._watched_until is None and (ended_at is not None or seconds > _IDLE_SECONDS)
+        came_late = self._watched_until is None and (
+            ended_at is not None or seconds > _IDLE_SECONDS or self._are_fewer_than_noted(executors)
+        )
         if came_late or any(self._present[uid].phase is not Phase.ENDED for uid in vanished):
             self._add_gap(gap)
         elif seconds > _HARMLESS_SECONDS:
@@ -82,6 +84,10 @@ class ExecutorMeter:
             return (_unwatched(max(started_at, self._counted_until), ended_at),) if ended_at else ()
         may_be_complete = self._started >= self._highest_id and (self._started > 0 or ended_at is None)
         return self._gaps if self._possible_gap is None or may_be_complete else (*self._gaps, self._possible_gap)
+
+    def _are_fewer_than_noted(self, executors: Collection[Executor]) -> bool:
+        noted = sum(each.scheduled_at is not None and each.scheduled_at <= self._counted_until for each in executors)
+        return bool(self._steps) and noted < self._steps[-1].running
 
     def _add_gap(self, gap: Gap) -> None:
         self._gaps = (*self._gaps[:1], gap)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from airflow_spark_lifecycle.model.failure_rules import OutOfMemory
     from airflow_spark_lifecycle.model.launch import RaisedMemory
+    from airflow_spark_lifecycle.model.pod_memory import PodMemory
     from airflow_spark_lifecycle.model.spark_metrics import SparkMetrics
 
 
@@ -30,6 +31,8 @@ class RoleUsage:
     memory_mib: float = 0
     pod_seconds: float = 0
     """How long the pods had their places on nodes, added up."""
+    asked: PodMemory | None = None
+    """The sizes that the application gives the pod, if it has been read."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,3 +50,4 @@ class MeasuredRun:
     prices: Prices | None = None
     raised_memory: tuple[RaisedMemory, ...] = ()
     """The sizes that relaunches gave it, in place of the DAG's."""
+    may_miss_executors: bool = False

@@ -11,6 +11,19 @@ from typing import Literal
 Role = Literal["driver", "executor"]
 Part = Literal["heap", "overhead"]
 
+MEMORY_PROPERTIES = (
+    *(
+        f"spark.{role}.{name}"
+        for role in ("driver", "executor")
+        for name in ("memory", "memoryOverhead", "memoryOverheadFactor", "minMemoryOverhead")
+    ),
+    "spark.kubernetes.memoryOverheadFactor",
+    "spark.memory.offHeap.enabled",
+    "spark.memory.offHeap.size",
+    "spark.executor.pyspark.memory",
+)
+"""All that `read_pod_memory` reads."""
+
 _MEBIBYTES = {"b": 2**-20, "k": 2**-10, "m": 1, "g": 2**10, "t": 2**20}
 
 

@@ -31,7 +31,9 @@ def final_report(
     prices: Prices | None,
     advice: Sequence[Json] = (),
 ) -> Json:
-    if wait_spec.options.spark_metrics and outcome.started_at is not None and not (metrics and metrics.final):
+    # The outcome of a task that was killed has no times.
+    has_run = outcome.started_at is not None or usage.running_seconds > 0
+    if wait_spec.options.spark_metrics and has_run and not (metrics and metrics.final):
         usage = usage.with_gaps(_EARLY_METRICS if metrics else _NO_METRICS)
     end_state = outcome.end_state
     head = {

@@ -225,7 +225,7 @@ class SubmittingOperator(WaitingTask):
         outcome = explained(MonitorResult(target, Outcome(end_state, target.name, target.namespace)))
         outcome = relaunch.of_launch(outcome, request.launch)
         worker.publish(lambda publisher: publisher.finished(request.wait_spec(target), outcome))
-        worker.publish_report(request.wait_spec(target), MonitorResult(target, outcome))
+        worker.publish_report(request.wait_spec(target), MonitorResult(target, outcome), outcome)
         return results.failure(MonitorResult(target, outcome))
 
     def _exception_for(self, result: MonitorResult, error: SparkTaskError) -> BaseException:

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from airflow_spark_lifecycle import compat, settings
+from airflow_spark_lifecycle.backends.protocol import Backend
 from airflow_spark_lifecycle.backends.registry import backend_for
+from airflow_spark_lifecycle.kube.resources import Object
 from airflow_spark_lifecycle.lifecycle.observers import only_warning
 from airflow_spark_lifecycle.lifecycle.relaunch import what_ran_out
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
-from airflow_spark_lifecycle.model.advice import advise
+from airflow_spark_lifecycle.model.advice import Advice, advise
 from airflow_spark_lifecycle.model.executor_report import OUT_OF_MEMORY
 from airflow_spark_lifecycle.model.measured_run import MeasuredRun, Prices, RoleUsage
+from airflow_spark_lifecycle.model.outcome import Outcome
+from airflow_spark_lifecycle.model.pod_memory import Role
 from airflow_spark_lifecycle.model.report import final_report
 from airflow_spark_lifecycle.model.spark_settings import PROPERTIES
 from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json
 from airflow_spark_lifecycle.model.usage import AMOUNTS, TIMES, Gap, Usage
-from airflow_spark_lifecycle.model.wait_spec import WaitRole, WaitSpec
+from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, WaitSpec
 
 _EARLIER_LAUNCHES_KEY = "spark_lifecycle_usage"
 _SAVED_KEY = "spark_lifecycle_report"
@@ -34,8 +41,17 @@ class Reporter:
             usage = self._with_earlier_launches(wait_spec, result.usage).with_texts(compat.masked)
             self._ti.xcom_push(key=_EARLIER_LAUNCHES_KEY, value={"version": FORMAT_VERSION, **usage.to_json()})
 
-    def report(self, wait_spec: WaitSpec, result: MonitorResult) -> Json | None:
-        """None for a sensor that only repeats the outcome of another task, which has the report."""
+    def report(
+        self,
+        wait_spec: WaitSpec,
+        result: MonitorResult,
+        outcome: Outcome,
+        read_application: Callable[[ApplicationRef], Object | None],
+    ) -> Json | None:
+        """None for a sensor that only repeats the outcome of another task, which has the report.
+
+        `outcome` has the diagnosis. Only the result's own, without it, shows which memory ran out.
+        """
         if result.usage is None and wait_spec.role is not WaitRole.MANAGER:
             return None
         result, end = result.with_texts(compat.masked), result.outcome.end_state.at
@@ -43,9 +59,11 @@ class Reporter:
         prices, advice = settings.prices(self._task_log.warning), []
         with only_warning(advise, self._task_log):
             run = _measured(wait_spec, result, usage, prices)
-            advice = [_spelled(each.to_json(), wait_spec) for each in advise(run)]
+            # Only a run that gets advice costs a request.
+            if advise(run):
+                advice = _advice_for(run, backend_for(wait_spec.target.api_version), read_application(wait_spec.target))
         usage = self._with_earlier_launches(wait_spec, usage)
-        return final_report(wait_spec, result.outcome, usage, result.spark_metrics, prices, advice)
+        return final_report(wait_spec, outcome, usage, result.spark_metrics, prices, advice)
 
     def save(self, wait_spec: WaitSpec, report: Json) -> None:
         """Airflow clears the XComs for a retry, which may then find the job's outcome saved and its pods gone."""
@@ -79,11 +97,21 @@ def _measured(wait_spec: WaitSpec, result: MonitorResult, usage: Usage, prices: 
         sum(lost.get(kind, 0) for kind in OUT_OF_MEMORY),
         prices,
         wait_spec.launch.memory,
+        may_miss_executors=any("executors" in gap.figures for gap in usage.gaps),
     )
 
 
-def _spelled(advice: Json, wait_spec: WaitSpec) -> Json:
-    """A field of the manifest, or an argument of the operator, can override Spark's property."""
-    backend = backend_for(wait_spec.target.api_version)
-    named = {known.key: name for name, known in PROPERTIES.items() if known.key in advice["settings"]}
-    return {**advice, "spelling": {key: backend.read_setting(None, name).name for key, name in named.items()}}
+def _advice_for(run: MeasuredRun, backend: Backend, application: Object | None) -> list[Json]:
+    """The application has the job's sizes, and shows which of its fields would override Spark's property."""
+
+    def with_sizes(usage: RoleUsage, role: Role) -> RoleUsage:
+        with suppress(ValueError):
+            return replace(usage, asked=backend.pod_memory(application, role) if application else None)
+        return usage
+
+    def spelling(advice: Advice) -> dict[str | None, str]:
+        named = ((known.key, name) for name, known in PROPERTIES.items() if known.key in advice.settings)
+        return {key: backend.where_to_set(application, name) for key, name in named}
+
+    run = replace(run, driver=with_sizes(run.driver, "driver"), executors=with_sizes(run.executors, "executor"))
+    return [{**advice.to_json(), "spelling": spelling(advice)} for advice in advise(run)]

@@ -17,9 +17,10 @@ from airflow_spark_lifecycle.hooks.job_connections import job_credentials
 from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import InvalidConnection
 from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.kube.resources import Object
 from airflow_spark_lifecycle.lifecycle import cleanup
 from airflow_spark_lifecycle.lifecycle.executors.watch import ExecutorWatch
-from airflow_spark_lifecycle.lifecycle.explain import explain, explained, needs_application
+from airflow_spark_lifecycle.lifecycle.explain import explain, explained, needs_application, read_application
 from airflow_spark_lifecycle.lifecycle.monitor import Monitor
 from airflow_spark_lifecycle.lifecycle.observers import only_warning
 from airflow_spark_lifecycle.lifecycle.observers.driver_log import DriverLogs, LogOptions
@@ -35,7 +36,7 @@ from airflow_spark_lifecycle.model.findings import LogFindings
 from airflow_spark_lifecycle.model.identity import TaskTry
 from airflow_spark_lifecycle.model.job_result import JobResult
 from airflow_spark_lifecycle.model.outcome import Cause, Outcome, killed
-from airflow_spark_lifecycle.model.wait_spec import OnKill, WaitRole, WaitSpec, should_clean_up
+from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, OnKill, WaitRole, WaitSpec, should_clean_up
 from airflow_spark_lifecycle.tasks import relaunch, results
 from airflow_spark_lifecycle.tasks.publishers import Publisher, XComPublisher, publishers_for
 from airflow_spark_lifecycle.tasks.report import Reporter
@@ -165,7 +166,7 @@ class TaskWorker:
                 self.task_log.warning(
                     "The job's result holds a secret, such as a value of secret_env. That is now ***."
                 )
-            self.publish_report(wait_spec, replace(result, outcome=outcome))
+            self.publish_report(wait_spec, result, outcome)
         finally:
             # If Airflow is out of reach, this try may yet fail. Before Airflow 3.3 nothing else then shows a success.
             may_be_lost = succeeded and not is_published and compat.state_store(self.context) is None
@@ -190,15 +191,21 @@ class TaskWorker:
                 has_xcoms |= isinstance(publisher, XComPublisher)
         return has_xcoms
 
-    def publish_report(self, wait_spec: WaitSpec, result: MonitorResult) -> None:
+    def publish_report(self, wait_spec: WaitSpec, result: MonitorResult, outcome: Outcome) -> None:
+        """`outcome` is the result's, with the diagnosis."""
         with only_warning(self.reporter, self.task_log):
             # The try that saved it has counted it in the metrics.
             if saved := self.reporter.saved(wait_spec):
                 self._ti.xcom_push(key=REPORT_KEY, value=saved)
-            elif report := self.reporter.report(wait_spec, result):
+            elif report := self.reporter.report(wait_spec, result, outcome, self._read_application):
                 self.publish(lambda publisher: publisher.measured(wait_spec, report))
                 if _is_saved_for_retry(wait_spec, result.outcome) and not self._no_retry_adopts:
                     self.reporter.save(wait_spec, report)
+
+    def _read_application(self, target: ApplicationRef) -> Object | None:
+        with suppress(Interrupted, AirflowTaskTimeout):
+            return self.call(lambda cluster: read_application(cluster.client, target))
+        return None
 
     @contextmanager
     def cleanup_on_error(self, wait_spec: WaitSpec) -> Iterator[None]:

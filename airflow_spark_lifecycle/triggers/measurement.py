@@ -41,4 +41,5 @@ class Measurement:
         if (usage := self.usage.usage(is_over=True)) is None:
             return None
         metrics = self._metrics.latest if self._metrics else None
+        usage, metrics = usage.with_texts(compat.masked), metrics and metrics.with_texts(compat.masked)
         return final_report(self._wait_spec, outcome, usage, metrics, settings.prices(self._task_log.warning))

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 from asgiref.sync import sync_to_async
 
-from airflow_spark_lifecycle import settings
+from airflow_spark_lifecycle import compat, settings
 from airflow_spark_lifecycle.lifecycle.observers import Observer
 from airflow_spark_lifecycle.lifecycle.observers.spark_metrics import SparkMetricsReader
 from airflow_spark_lifecycle.lifecycle.observers.usage import UsageRecorder
@@ -30,7 +30,7 @@ PROGRESS_KEY = "spark_lifecycle_progress"
 _FIRST_SECONDS = 2
 # After each write all tasks pause, for at least this long and for nine times as long as it took.
 _SHORTEST_PAUSE_SECONDS, _PAUSE_FACTOR = 0.5, 9
-_LONGEST_PAUSE_SECONDS, _SETTLE_SECONDS = 60, 3
+_LONGEST_PAUSE_SECONDS = 60
 
 
 class _Turns:
@@ -66,9 +66,9 @@ _pushing = threading.Lock()
 
 
 def wait_for_progress_write() -> None:
-    """For a worker whose wait is over, before it talks to Airflow itself."""
-    if _pushing.acquire(timeout=_SETTLE_SECONDS):
-        _pushing.release()
+    """For a worker whose wait is over, before it talks to Airflow itself. Its supervisor would answer no sooner."""
+    with _pushing:
+        pass
 
 
 class ProgressWriter(Observer):
@@ -125,9 +125,15 @@ class ProgressWriter(Observer):
                 self._context.copy().run(self._task_log.warning, f"The Spark tab may fall behind: {error!r}")
 
     def _report(self, usage: Usage) -> Json:
-        metrics = self._metrics.latest if self._metrics else None
-        driver, problem = self._usage.driver, self._usage.problem
-        return progress_report(self._wait_spec, driver, problem, usage, metrics, settings.prices(SILENT.warning))
+        metrics, problem = self._metrics.latest if self._metrics else None, self._usage.problem
+        return progress_report(
+            self._wait_spec,
+            self._usage.driver,
+            problem and compat.masked(problem),
+            usage.with_texts(compat.masked),
+            metrics and metrics.with_texts(compat.masked),
+            settings.prices(SILENT.warning),
+        )
 
     def _send(self, report: Json) -> None:
         with _pushing:

@@ -3,7 +3,7 @@
 import pendulum
 import pytest
 
-from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle.kube import clock, watch
 from airflow_spark_lifecycle.kube.resources import annotations_of
 from airflow_spark_lifecycle.lifecycle import monitor
 from airflow_spark_lifecycle.lifecycle.executors import informer, stall_check
@@ -104,6 +104,29 @@ async def test_a_limit_goes_on_counting_after_a_restart(stage, job, executors, t
     await stage.client.merge(job.driver, {"metadata": {"annotations": years_earlier}})
 
     assert (await diagnosed(triggerer.start(job))).cause == "executor_startup_timeout"
+
+
+@pytest.mark.slow
+async def test_an_executor_that_goes_unseen_counts_for_as_long_as_the_watch_worked(
+    stage, job, executors, proxy, triggerer, monkeypatch
+):
+    monkeypatch.setattr(watch, "_WATCH_SECONDS", (1, 1))
+    pod, watches = await executors.add(1, running()), {"verb": "watch", "resource": "pods"}
+    waiter = await triggerer.waiting(job)
+    await until(lambda: len(proxy.seen(**watches)) >= 7)
+    blind = proxy.rule(answer(503), times=None, **watches)
+    await until(lambda: blind.hits)
+    before = clock.now().diff(pendulum.parse((await stage.client.reread(pod))["metadata"]["creationTimestamp"]))
+
+    await executors.lose(pod, exited(0, "Completed"))
+    proxy.rule(answer(410), **watches)
+    blind.lift()
+    await waiter.logged("Executors: 0 running")
+    await stage.end(job)
+
+    usage = TriggerResult.from_json(await waiter.event()).result.usage
+    assert 5 <= usage.executors.pods.pod_seconds <= before.total_seconds()
+    assert ["core_seconds" in gap.figures for gap in usage.gaps] == [True]
 
 
 @pytest.mark.slow

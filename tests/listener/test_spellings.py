@@ -17,8 +17,12 @@ KUBEFLOW, APACHE, STACKABLE = OPERATORS
     ],
 )
 def test_the_number_of_executors_and_their_cores(backend, instances, cores):
-    assert backend.read_setting(None, "executor_instances").name == instances
-    assert backend.read_setting(None, "executor_cores").name == cores
+    assert backend.where_to_set(None, "executor_instances") == instances
+    assert backend.where_to_set(None, "executor_cores") == cores
+
+
+def test_a_heap_is_not_put_into_stackables_limit_for_the_whole_pod():
+    assert STACKABLE.where_to_set(None, "executor_memory") == 'spec.sparkConf["spark.executor.memory"]'
 
 
 def test_kubeflows_dynamic_allocation_block_counts_only_if_it_is_enabled_itself():

@@ -11,7 +11,7 @@ from airflow_spark_lifecycle.model.advice import Kind, advise
 from airflow_spark_lifecycle.model.failure_rules import OutOfMemory
 from airflow_spark_lifecycle.model.launch import RaisedMemory
 from airflow_spark_lifecycle.model.measured_run import MeasuredRun, Prices, RoleUsage
-from airflow_spark_lifecycle.model.pod_memory import parse_size
+from airflow_spark_lifecycle.model.pod_memory import PodMemory, parse_size
 from airflow_spark_lifecycle.model.spark_metrics import Concurrency, Memory, SparkMetrics, Stage
 from tests.advice.cases import CASES, SLOW, TOO_LARGE
 from tests.advice.recorded import load
@@ -46,7 +46,7 @@ def large_job(heap=16384, pod=18022, **changes):
     metrics = SparkMetrics(
         final=True,
         driver=Memory(1024, 400, 700, 700, 150, 0),
-        executors=Memory(heap, 2000, 2300, 2300, 150, 0, peak_managed_mib=800, peak_storage_mib=100),
+        executors=Memory(heap, 2000, 2250, 2250, 150, 0, peak_managed_mib=800, peak_storage_mib=100),
         uses_workers=False,
         busy_share=1,
         gc_share=0.02,
@@ -151,22 +151,23 @@ def test_a_large_driver_matters_only_beside_few_executors():
 
     assert advised(run) == {}
     assert advised(replace(run, executors=RoleUsage(4, 4505, 3600))) == {"spark.driver.memory": "1g"}
+    assert advised(replace(run, executors=RoleUsage(), may_miss_executors=True)) == {}
 
 
 @pytest.mark.parametrize(
-    ("pod", "ran_out", "expected"),
+    ("asked", "ran_out", "expected"),
     [
-        (896, OutOfMemory("executor", "heap"), {HEAP: "1g"}),
-        (1433, OutOfMemory("executor", "overhead"), {OVERHEAD: "896m"}),
-        (9011, OutOfMemory("driver", "heap"), {"spark.driver.memory": "16g"}),
-        (5734, OutOfMemory("driver", "heap"), {"spark.driver.memory": "8g"}),
-        (3072, OutOfMemory("executor", "heap"), {HEAP: "4608m"}),
-        (3072, OutOfMemory("executor", "overhead"), {OVERHEAD: "3g"}),
-        (0, OutOfMemory("executor", "heap"), {}),
+        (PodMemory(512), OutOfMemory("executor", "heap"), {HEAP: "1g"}),
+        (PodMemory(1024, 0.4), OutOfMemory("executor", "overhead"), {OVERHEAD: "896m"}),
+        (PodMemory(8192), OutOfMemory("driver", "heap"), {"spark.driver.memory": "16g"}),
+        (PodMemory(1024, given_overhead=2048), OutOfMemory("executor", "heap"), {HEAP: "2g"}),
+        (PodMemory(1024, given_overhead=2048), OutOfMemory("executor", "overhead"), {OVERHEAD: "4g"}),
+        (None, OutOfMemory("executor", "heap"), {}),
     ],
 )
-def test_running_out_of_memory_needs_no_listener(pod, ran_out, expected):
-    run = MeasuredRun(False, 60, RoleUsage(1, pod, 60), RoleUsage(1, pod, 60), ran_out=ran_out)
+def test_running_out_of_memory_needs_no_listener(asked, ran_out, expected):
+    usage = RoleUsage(1, 3072, 60, asked)
+    run = MeasuredRun(False, 60, usage, usage, ran_out=ran_out)
 
     assert (kinds(run), advised(run)) == ((f"{ran_out.role}_memory",), expected)
 
@@ -198,18 +199,32 @@ def test_a_full_heap_is_no_danger_until_the_overhead_is_full_too(resident, expec
     assert advised(large_job(peaks=peaks)) == expected
 
 
+def test_a_sidecars_memory_is_no_room_for_spark_but_a_higher_limit_is():
+    peaks = {"peak_heap_mib": 16_000, "peak_resident_mib": 17_900, "peak_jvm_resident_mib": 17_900}
+    run = large_job(pod=18022 + 2048, peaks=peaks)
+
+    assert advised(run) == {OVERHEAD: "3328m"}
+    assert advised(replace(run, executors=replace(run.executors, asked=PodMemory(16384, other=2048)))) == {}
+
+
 def test_a_driver_whose_heap_stays_full_gets_a_larger_one():
     run = large_job(heap=4096, pod=4505, driver=Memory(1024, 1000, 1200, retained_share=0.95))
 
     assert advised(run) == {"spark.driver.memory": "2g"}
 
 
-def test_fewer_executors_each_get_the_memory_for_more_tasks():
+def test_fewer_executors_each_keep_the_memory_for_more_tasks():
     assert advised(idle_job()) == {"spark.executor.instances": "2"}
 
 
 def test_fewer_executors_still_hold_the_cache():
     assert advised(idle_job(peaks={"peak_storage_mib": 4500}))["spark.executor.instances"] == "5"
+
+
+def test_fewer_executors_still_hold_their_python_workers():
+    peaks = {"peak_workers_mib": 7000, "peak_resident_mib": 9300}
+
+    assert advised(idle_job(peaks=peaks))["spark.executor.instances"] == "5"
 
 
 def test_dynamic_allocation_is_capped_without_contradicting_its_minimum():
@@ -278,6 +293,20 @@ def test_small_tasks_that_the_code_asked_for_need_a_change_of_code():
     (advice,) = advise(varied(load("small-tasks"), conf={PARTITIONS: "200"}))
 
     assert (advice.settings, "coalesce(" in advice.message) == ({}, True)
+
+
+def test_shuffle_partitions_stay_enough_for_a_heavy_stage_that_adaptive_execution_merged():
+    run = load("small-tasks")
+    heavy = Stage(99, 0, "join", True, 5, 150, 5, 0, 0.03, 0.1, shuffle_read_bytes=300 * 64 * MIB)
+
+    assert advised(varied(run, slowest_stages=(*run.metrics.slowest_stages, heavy))) == {PARTITIONS: "300"}
+
+
+@pytest.mark.parametrize(("prices", "expected"), [(Prices(0, 1), "59% more."), (Prices(1, 0), "20% less.")])
+def test_a_larger_heap_says_what_it_costs(prices, expected):
+    (advice,) = advise(replace(large_job(gc_share=0.25, peaks={"peak_heap_mib": 15_000}), prices=prices))
+
+    assert advice.message.endswith(f"With twice the heap the run would cost about {expected}")
 
 
 def test_collections_in_a_nearly_empty_heap_are_not_for_lack_of_room():

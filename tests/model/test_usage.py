@@ -120,6 +120,25 @@ def test_an_executor_that_vanishes_while_the_watch_is_broken_counts_until_it_was
     assert "from 00:01:40 to 00:08:20 UTC" in meter.gaps(started_at=at(0), ended_at=None)[0].message
 
 
+@pytest.mark.parametrize("left", [1, 2])
+def test_a_quick_restart_has_a_gap_if_an_executor_has_ended_since_the_notes(left):
+    executors = [executor(1, 0), executor(2, 0)]
+    meter = ExecutorMeter(watched(*executors).usage(at(100), is_over=False), at(100))
+
+    meter.listed(executors[:left], at(130), started_at=at(0), ended_at=None)
+
+    assert has_gap(meter) is (left == 1)
+
+
+def test_a_killed_job_says_that_sparks_metrics_are_missing():
+    spec = replace(SPEC, options=JobOptions(spark_metrics=True))
+    outcome = Outcome(EndState(State.FAILED, Cause.UNKNOWN, "", at(9)), "pi", "jobs")
+
+    report = final_report(spec, outcome, Usage(at(0), at(9), running_seconds=9), None, None)
+
+    assert [gap["figures"] for gap in report["gaps"]] == [["spark_metrics"]]
+
+
 def test_the_time_is_split_at_the_drivers_scheduling_and_start():
     scheduled = [{"type": "PodScheduled", "status": "True", "lastTransitionTime": stamp(1)}]
     ended = driver(created=0, state=exited(0), phase="Succeeded", conditions=scheduled)

@@ -62,6 +62,17 @@ def test_the_job_is_launched_again_with_twice_the_heap(world, task, backend):
     world.assert_nothing_left(drivers=2)
 
 
+@pytest.mark.modes("blocking")
+def test_without_a_ceiling_the_report_advises_what_a_relaunch_would_have_set(world, task, backend):
+    run = task(failing_as("driver-heap")).start()
+
+    end_drivers(world, 1)
+
+    run.error()
+    (advice,) = run.ti.xcoms["report"]["advice"]
+    assert [f"{advice['spelling'][key]} = {value}" for key, value in advice["settings"].items()] == [SETTING[backend]]
+
+
 @only_kubeflow
 @only_deferred
 def test_at_the_ceiling_the_failure_names_it(world, task):

@@ -78,7 +78,7 @@ def test_every_attempt_is_counted(world, task):
     report, pods = run.ti.xcoms["report"], [world.ended_driver(1), world.ended_driver(2)]
     assert (report["attempts"], report["cost"]) == (2, None)
     assert report["memory_gib_seconds"] == pytest.approx(requested(pods, "memory"), abs=0.01)
-    assert report["queued_seconds"] >= 1, "the restart policy's interval"
+    assert report["running_seconds"] >= 2
 
 
 @only_native
@@ -159,14 +159,15 @@ def test_a_price_that_is_no_number_leaves_only_the_cost_out(world, task, monkeyp
 def test_a_starving_job_shows_in_its_progress(world, task, monkeypatch):
     monkeypatch.setattr(progress, "_FIRST_SECONDS", 0)
     monkeypatch.setenv("AIRFLOW__SPARK_LIFECYCLE__PROGRESS_SECONDS", "0.1")
+    compat.mask_secret("a-registrys-token")
     run = task().start()
     executors = scripted(world, world.running_driver())
 
-    world.run(executors.add(1, waiting("ImagePullBackOff", "no such image")))
+    world.run(executors.add(1, waiting("ImagePullBackOff", "no access for a-registrys-token")))
 
     seen = eventually(lambda: run.ti.xcoms.get(progress.PROGRESS_KEY, {}), lambda seen: seen.get("message"))
     assert (seen["state"], seen["executors"]["timeline"][-1][1:]) == ("running", [0, 1])
-    assert seen["message"] == "Executors: 0 running, 1 starting (ImagePullBackOff: no such image)."
+    assert seen["message"] == "Executors: 0 running, 1 starting (ImagePullBackOff: no access for ***)."
 
 
 @only_native

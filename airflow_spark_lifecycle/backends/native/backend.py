@@ -9,6 +9,7 @@ from airflow_spark_lifecycle.kube.resources import PODS, Object, Selector, annot
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.application import ApplicationStatus, Stage
 from airflow_spark_lifecycle.model.driver import read_driver
+from airflow_spark_lifecycle.model.pod_memory import PodMemory, Role
 from airflow_spark_lifecycle.model.spark_settings import Setting
 
 
@@ -23,6 +24,9 @@ class Native(Backend):
 
     def read_setting(self, application: Object | None, name: str) -> Setting:
         return settings.read_setting(application, name)
+
+    def pod_memory(self, application: Object, role: Role) -> PodMemory:
+        return settings.pod_memory(application, role)
 
     def read_status(self, application: Object) -> ApplicationStatus:
         driver = read_driver(application)

@@ -47,7 +47,7 @@ class DriverPodBuilder:
             labels=tracking.labels,
         )
         add_tracking_metadata(plan.pod, tracking, hold=tracking.hold)
-        note_settings(plan.pod, merged_conf(self.job))
+        note_settings(plan.pod, merged_conf(self.job), is_jvm=self._is_jvm)
         if tracking.hold:
             append_once(plan.pod["metadata"], "finalizers", metadata_keys.DRIVER_FINALIZER)
         hold_until_launched(plan.pod)
@@ -59,9 +59,12 @@ class DriverPodBuilder:
     def read_setting(self, name: str) -> Setting:
         return read_setting(None, name)
 
+    @property
+    def _is_jvm(self) -> bool:
+        return not self.job.application.endswith((".py", ".R", ".r"))
+
     def pod_memory(self, role: Role) -> PodMemory:
-        is_jvm = not self.job.application.endswith((".py", ".R", ".r"))
-        return read_pod_memory(merged_conf(self.job), role, is_jvm=is_jvm)
+        return read_pod_memory(merged_conf(self.job), role, is_jvm=self._is_jvm)
 
     def with_memory(self, role: Role, part: Part, mebibytes: int) -> Self:
         job, size = self.job, format_size(mebibytes)

@@ -15,6 +15,7 @@ from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.driver import Driver
 from airflow_spark_lifecycle.model.executor import Executor, read_executor
 from airflow_spark_lifecycle.model.executor_tracker import ExecutorTracker
+from airflow_spark_lifecycle.model.stored import Time
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef
 
 
@@ -42,6 +43,10 @@ class ExecutorInformer:
         self._changed: asyncio.Future[None] | None = None
         self._has_failed = self.has_synced = False
         self.selector: Selector | None = None
+
+    @property
+    def caught_up_at(self) -> Time | None:
+        return self._subscriber.watch.caught_up_at if self._subscriber else None
 
     def start(self) -> None:
         """Executors that have our label are known before their driver is, so that one list serves for both."""

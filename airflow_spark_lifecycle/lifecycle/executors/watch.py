@@ -203,7 +203,7 @@ class ExecutorWatch(Observer):
         if self._usage is None:
             return
         try:
-            self._usage.executors_changed(followed.driver, followed.tracker, executor)
+            self._usage.executors_changed(followed.driver, followed.tracker, executor, self._informer.caught_up_at)
         except Exception as error:
             self._usage = None
             self._on_error(error)

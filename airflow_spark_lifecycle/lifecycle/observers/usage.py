@@ -19,6 +19,7 @@ from airflow_spark_lifecycle.model.executor_tracker import ExecutorTracker
 from airflow_spark_lifecycle.model.metadata_keys import USAGE_ANNOTATION
 from airflow_spark_lifecycle.model.observed_state import ObservedState
 from airflow_spark_lifecycle.model.secrets import redact
+from airflow_spark_lifecycle.model.stored import Time
 from airflow_spark_lifecycle.model.usage import Usage
 from airflow_spark_lifecycle.model.usage_meter import UsageMeter
 
@@ -71,12 +72,16 @@ class UsageRecorder(Observer):
             self._executors_problem = None
             self._write_notes_later()
 
-    def executors_changed(self, driver: Driver, tracker: ExecutorTracker, executor: Executor | None) -> None:
-        """With no `executor`, the tracker has just had a list."""
+    def executors_changed(
+        self, driver: Driver, tracker: ExecutorTracker, executor: Executor | None, caught_up_at: Time | None
+    ) -> None:
+        """With no `executor`, the tracker has just had a list. The watch missed nothing before `caught_up_at`."""
         meter, now = self._meter, clock.now()
         if meter.driver is None or meter.driver.uid != driver.uid:
             return
         if executor is None:
+            if caught_up_at is not None:
+                meter.executors.watched_until(caught_up_at)
             started_at = driver.started_at or driver.created_at
             meter.executors.listed(tracker.executors.values(), now, started_at=started_at, ended_at=meter.ended_at)
         elif executor.uid in tracker.executors:

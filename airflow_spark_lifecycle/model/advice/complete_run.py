@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from airflow_spark_lifecycle.model.advice.advice import duration
-from airflow_spark_lifecycle.model.advice.pods import RESERVED_HEAP_MIB, peaks_of, properties
+from airflow_spark_lifecycle.model.advice.pods import RESERVED_HEAP_MIB, peaks_of, pod_of, properties, usage_of
 from airflow_spark_lifecycle.model.measured_run import MeasuredRun, Prices
 from airflow_spark_lifecycle.model.pod_memory import Role, parse_size
 from airflow_spark_lifecycle.model.spark_metrics import SparkMetrics
@@ -99,6 +99,14 @@ class CompleteRun:
         roles = (self.run.driver, self.run.executors)
         whole = sum(self.cost(role.cores, role.memory_mib, role.pod_seconds) for role in roles)
         return cost / whole if whole > 0 else 0
+
+    def cost_of_doubled_heap(self, saved_seconds: float) -> str:
+        """A sentence. The larger pods may cost more than the shorter run saves."""
+        pod, usage = pod_of(self.run, self.task_role), usage_of(self.run, self.task_role)
+        added_mib = pod.with_size("heap", 2 * pod.heap).total - pod.total if pod else self.task_heap_mib
+        larger = 1 + self.share_of_cost(self.cost(0, added_mib, usage.pod_seconds))
+        change = larger * max(0.01, 1 - saved_seconds / self.run.seconds) - 1
+        return f"With twice the heap the run would cost about {abs(change):.0%} {'more' if change > 0 else 'less'}."
 
     def is_worth(self, saved_seconds: float) -> bool:
         return saved_seconds >= max(_LEAST_SECONDS, LEAST_SHARE * self.run.seconds)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from airflow_spark_lifecycle.model.advice.advice import Advice, Kind, duration
 from airflow_spark_lifecycle.model.advice.complete_run import LEAST_SHARE, CompleteRun
+from airflow_spark_lifecycle.model.advice.pods import pod_of
 
 _MOST_BUSY = 0.5
 # Every job's executors wait while its driver loads classes and plans the first query.
@@ -74,8 +75,19 @@ def _smallest(complete: CompleteRun, now: _Size) -> _Size:
     # What the executors cached has to fit in those that are left.
     stored = (complete.metrics.executors and complete.metrics.executors.peak_storage_mib) or 0
     for_storage = math.ceil(now.executors * stored / complete.managed_mib)
-    executors = min(now.executors, max(math.ceil(slots / now.slots_each), for_storage))
+    executors = min(now.executors, max(math.ceil(slots / now.slots_each), for_storage, _for_python(complete, now)))
     return _Size(executors, min(now.slots_each, math.ceil(slots / executors)) if executors == 1 else now.slots_each)
+
+
+def _for_python(complete: CompleteRun, now: _Size) -> int:
+    """Each of fewer executors runs more tasks at once, and each task has a Python worker of its own."""
+    peaks, pod = complete.metrics.executors, pod_of(complete.run, "executor")
+    if peaks is None or pod is None or not peaks.peak_workers_mib:
+        return 1
+    room = max(1, pod.total - (peaks.peak_jvm_resident_mib or pod.heap))
+    if peaks.peak_workers_mib * now.slots_each <= room or now.slots_each == 1:
+        return 1
+    return math.ceil(now.executors * peaks.peak_workers_mib / room)
 
 
 def _settings(complete: CompleteRun, now: _Size, advised: _Size, requested_cores: float) -> dict[str, str]:

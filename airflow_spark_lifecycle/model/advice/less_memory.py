@@ -22,6 +22,8 @@ _MARGIN = 1.5
 _SMALL_MARGIN = 1.1
 # Thread stacks and the collector's tables, which the JVM doesn't count.
 _UNCOUNTED_MIB = 100
+# Those tables grow as more of the heap is used. This is Spark's own default.
+_LEAST_OVERHEAD_SHARE = 0.1
 _HEAVY_GC_SHARE = 0.1
 # In a job's first seconds, collections come from loading classes, whatever the size of the heap.
 _WARM_UP_SECONDS = 20
@@ -31,6 +33,9 @@ def less_memory(complete: CompleteRun, role: Role, idle: Advice | None) -> Advic
     """`idle` is the advice on idle cores, after which each executor may have more to hold."""
     peaks, pod = peaks_of(complete.run, role), pod_of(complete.run, role)
     if peaks is None or pod is None or not peaks.peak_heap_mib or _may_need_it_all(complete, role):
+        return None
+    # Beside executors that were not counted, the driver's share of the cost would look larger than it is.
+    if role != complete.task_role and complete.run.may_miss_executors:
         return None
     # Spark measures no processes in an image without getconf. Python could then be using any part of the pod.
     if peaks.peak_resident_mib is None and (role == "driver" or complete.metrics.uses_workers):
@@ -104,5 +109,5 @@ def _outside_heap_needed(peaks: Memory, more_tasks: float) -> float:
 
 def _with_overhead(pod: PodMemory, needed: int) -> PodMemory:
     """An overhead that follows the heap is left to do so, if that gives enough."""
-    needed = max(needed, pod.least_overhead)
-    return pod if needed <= pod.overhead <= 2 * needed else pod.with_size("overhead", needed)
+    needed = max(needed, pod.least_overhead, int(_LEAST_OVERHEAD_SHARE * pod.heap))
+    return pod if needed <= pod.overhead <= 2 * needed else pod.with_size("overhead", round_up(needed))

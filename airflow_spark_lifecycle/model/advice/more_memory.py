@@ -22,7 +22,8 @@ def more_memory(run: MeasuredRun, role: Role) -> Advice | None:
     if shortage is None:
         return _as_relaunched(role, raised, limit) if raised else None
     finding, parts, evidence = shortage
-    sizes = raised | {part: size for part in parts if (size := _larger(pod_of(run, role), limit, part))}
+    pod = pod_of(run, role) or usage_of(run, role).asked
+    sizes = raised | ({part: _doubled(pod, part) for part in parts} if pod else {})
     cure = " and ".join(_CURES[part].format(amount(size)) for part, size in sizes.items()) or "more memory"
     whom = "it" if role == "driver" else "each executor"
     return Advice(
@@ -51,9 +52,10 @@ def _shortage(run: MeasuredRun, role: Role) -> tuple[str, list[Part], dict[str, 
         what = "ran out of heap" if part == "heap" else "used more memory than its pod may"
         return f"{who} {what}, and the job failed.", [part], {"ran_out": part}
 
-    peaks, pod = peaks_of(run, role), pod_of(run, role)
+    peaks, pod, asked = peaks_of(run, role), pod_of(run, role), usage_of(run, role).asked
     resident = (peaks and peaks.peak_resident_mib) or 0
-    limit = max(pod.total, usage_of(run, role).memory_mib) if pod else 0
+    # A manifest can set the limit above what Spark asks for. A sidecar's memory is of no use to Spark.
+    limit = max(pod.total, asked.total if asked else 0) if pod else 0
     is_near_limit = pod is not None and resident > limit - _LEAST_FREE_OVERHEAD * pod.overhead
 
     if role == "executor" and (lost := run.executors_out_of_memory):
@@ -70,19 +72,6 @@ def _shortage(run: MeasuredRun, role: Role) -> tuple[str, list[Part], dict[str, 
     return None
 
 
-def _larger(pod: PodMemory | None, limit: int, part: Part) -> int:
-    """Twice that part, as in a relaunch. If the part isn't known, the whole pod is surely more than it."""
-    pod = pod or _with_default_overhead(limit)
-    if pod is None:
-        return round_up(limit * (1.5 if part == "heap" else 1))
+def _doubled(pod: PodMemory, part: Part) -> int:
+    """As in a relaunch."""
     return 2 * pod.heap if part == "heap" else round_up(2 * max(pod.overhead, pod.least_overhead))
-
-
-def _with_default_overhead(limit: int) -> PodMemory | None:
-    """Spark's default overheads give sizes so odd that they reveal a round heap."""
-    for factor in (0.1, 0.4):
-        for heap in (limit - PodMemory(0).least_overhead, limit / (1 + factor)):
-            pod = PodMemory(round(heap / 512) * 512, factor)
-            if pod.heap > 0 and pod.total == limit and limit % 256:
-                return pod
-    return None

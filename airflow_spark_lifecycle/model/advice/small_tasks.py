@@ -30,8 +30,13 @@ def small_tasks(complete: CompleteRun) -> Advice | None:
     if not stages:
         return None
     worst = max(stages, key=lambda stage: stage.tasks)
-    # One property sizes all these stages, so the heaviest decides.
-    enough = max(_enough(complete, stage) for stage in metrics.slowest_stages if stage.tasks == worst.tasks)
+    # One property sizes all these stages, so the heaviest decides. It sizes shuffles that were then merged, too.
+    alike = (
+        each
+        for each in metrics.slowest_stages
+        if each.tasks == worst.tasks or (_is_shuffle(each) and _is_shuffle(worst))
+    )
+    enough = max(_enough(complete, stage) for stage in alike)
     overhead = min(1, metrics.task_overhead_seconds / metrics.task_seconds)
     saved = overhead * (1 - enough / worst.tasks) * complete.seconds_with_tasks
     if not complete.is_worth(saved):
@@ -55,6 +60,10 @@ def small_tasks(complete: CompleteRun) -> Advice | None:
     )
 
 
+def _is_shuffle(stage: Stage) -> bool:
+    return stage.sql and stage.shuffle_read_bytes > 0
+
+
 def _enough(complete: CompleteRun, stage: Stage) -> int:
     by_time = (stage.task_seconds - stage.task_overhead_seconds) / _GOOD_SECONDS
     by_size = (stage.input_bytes + stage.shuffle_read_bytes) / _GOOD_BYTES
@@ -63,7 +72,7 @@ def _enough(complete: CompleteRun, stage: Stage) -> int:
 
 def _fewer_tasks(complete: CompleteRun, stage: Stage, enough: int) -> dict[str, str]:
     """There is no property if the job's code, or the number of its files, sets the number."""
-    if stage.sql and stage.shuffle_read_bytes and stage.tasks == complete.count("spark.sql.shuffle.partitions", 200):
+    if _is_shuffle(stage) and stage.tasks == complete.count("spark.sql.shuffle.partitions", 200):
         return {"spark.sql.shuffle.partitions": str(enough)}
     if stage.tasks == complete.count("spark.default.parallelism", 0):
         return {"spark.default.parallelism": str(enough)}

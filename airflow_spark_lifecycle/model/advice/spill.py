@@ -37,14 +37,14 @@ def spill(complete: CompleteRun) -> Advice | None:
     room = complete.managed_mib / complete.slots_per_pod
     times = math.ceil(2 * (worst.memory_spill_bytes / worst.tasks / _MIB + room) / room)
     if settings := _smaller_tasks(complete, worst, times):
-        cure = f"About {worst.tasks * times:,} smaller tasks would fit in memory."
+        cure, cost = f"About {worst.tasks * times:,} smaller tasks would fit in memory.", ""
     else:
-        settings = complete.doubled_heap
+        settings, cost = complete.doubled_heap, f" {complete.cost_of_doubled_heap(saved)}"
         cure = f"Repartition its data into about {worst.tasks * times:,} parts, or double the heap to spill less."
     return Advice(
         Kind.SPILL,
         f"Tasks spilled {amount(spilled / _MIB)} to disk, {amount(worst.spill_bytes / _MIB)} of it in {named(worst)}, "
-        f"which has {worst.tasks:,} tasks. {cure} Not spilling would save {complete.time_saved(saved)}.",
+        f"which has {worst.tasks:,} tasks. {cure} Not spilling would save {complete.time_saved(saved)}.{cost}",
         settings,
         {
             "spill_bytes": spilled,
