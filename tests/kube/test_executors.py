@@ -126,7 +126,7 @@ async def test_an_executor_that_goes_unseen_counts_for_as_long_as_the_watch_work
 
     usage = TriggerResult.from_json(await waiter.event()).result.usage
     assert 5 <= usage.executors.pods.pod_seconds <= before.total_seconds()
-    assert ["core_seconds" in gap.figures for gap in usage.gaps] == [True]
+    assert usage.executors.started == 1
 
 
 @pytest.mark.slow
