@@ -112,7 +112,7 @@ def test_the_message_has_the_figures_and_the_saving():
         ({"peaks": {"peak_retained_mib": 1900}}, {HEAP: "3g"}),
         ({"peaks": {"peak_managed_mib": 1900}}, {HEAP: "3840m"}),
         ({"conf": {"spark.memory.fraction": "0.2"}}, {HEAP: "4736m"}),
-        ({"peaks": {"peak_workers_mib": 2000, "peak_resident_mib": 4300}}, {HEAP: "3g", OVERHEAD: "3456m"}),
+        ({"peaks": {"peak_workers_mib": 2000, "peak_resident_mib": 4300}}, {HEAP: "3g", OVERHEAD: "3328m"}),
         ({"conf": {OVERHEAD: "8g"}, "pod": 24576}, {HEAP: "3g", OVERHEAD: "384m"}),
         ({"peaks": {"peak_resident_mib": None, "peak_jvm_resident_mib": None}}, {HEAP: "3g"}),
     ],
@@ -302,11 +302,11 @@ def test_shuffle_partitions_stay_enough_for_a_heavy_stage_that_adaptive_executio
     assert advised(varied(run, slowest_stages=(*run.metrics.slowest_stages, heavy))) == {PARTITIONS: "300"}
 
 
-@pytest.mark.parametrize(("prices", "expected"), [(Prices(0, 1), "59% more."), (Prices(1, 0), "20% less.")])
+@pytest.mark.parametrize(("prices", "expected"), [(Prices(0, 1), "99% more."), (Prices(8, 1), "35% more.")])
 def test_a_larger_heap_says_what_it_costs(prices, expected):
     (advice,) = advise(replace(large_job(gc_share=0.25, peaks={"peak_heap_mib": 15_000}), prices=prices))
 
-    assert advice.message.endswith(f"With twice the heap the run would cost about {expected}")
+    assert advice.message.endswith(f"each minute of the run costs about {expected}")
 
 
 def test_collections_in_a_nearly_empty_heap_are_not_for_lack_of_room():

@@ -100,13 +100,13 @@ class CompleteRun:
         whole = sum(self.cost(role.cores, role.memory_mib, role.pod_seconds) for role in roles)
         return cost / whole if whole > 0 else 0
 
-    def cost_of_doubled_heap(self, saved_seconds: float) -> str:
-        """A sentence. The larger pods may cost more than the shorter run saves."""
+    @property
+    def cost_of_doubled_heap(self) -> str:
+        """The larger pods may cost more than the shorter run saves."""
         pod, usage = pod_of(self.run, self.task_role), usage_of(self.run, self.task_role)
         added_mib = pod.with_size("heap", 2 * pod.heap).total - pod.total if pod else self.task_heap_mib
-        larger = 1 + self.share_of_cost(self.cost(0, added_mib, usage.pod_seconds))
-        change = larger * max(0.01, 1 - saved_seconds / self.run.seconds) - 1
-        return f"With twice the heap the run would cost about {abs(change):.0%} {'more' if change > 0 else 'less'}."
+        share = self.share_of_cost(self.cost(0, added_mib, usage.pod_seconds))
+        return f"With twice the heap, each minute of the run costs about {share:.0%} more."
 
     def is_worth(self, saved_seconds: float) -> bool:
         return saved_seconds >= max(_LEAST_SECONDS, LEAST_SHARE * self.run.seconds)

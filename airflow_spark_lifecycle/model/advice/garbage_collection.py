@@ -23,8 +23,8 @@ def garbage_collection(complete: CompleteRun) -> Advice | None:
     return Advice(
         Kind.GARBAGE_COLLECTION,
         f"Garbage collection took {share:.0%} of the tasks' time, with up to {amount(peak)} of a {amount(heap)} heap "
-        f"in use. Twice the heap, or keeping fewer objects alive, would save {complete.time_saved(saved)}. "
-        + complete.cost_of_doubled_heap(saved),
+        f"in use. Twice the heap, or keeping fewer objects alive, could save up to {complete.time_saved(saved)}. "
+        + complete.cost_of_doubled_heap,
         complete.doubled_heap,
         {"gc_share": share, "asked_mib": heap, "peak_mib": peak, "saved_seconds": saved},
     )

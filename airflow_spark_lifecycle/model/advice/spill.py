@@ -39,7 +39,7 @@ def spill(complete: CompleteRun) -> Advice | None:
     if settings := _smaller_tasks(complete, worst, times):
         cure, cost = f"About {worst.tasks * times:,} smaller tasks would fit in memory.", ""
     else:
-        settings, cost = complete.doubled_heap, f" {complete.cost_of_doubled_heap(saved)}"
+        settings, cost = complete.doubled_heap, f" {complete.cost_of_doubled_heap}"
         cure = f"Repartition its data into about {worst.tasks * times:,} parts, or double the heap to spill less."
     return Advice(
         Kind.SPILL,
