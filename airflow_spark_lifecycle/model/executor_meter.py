@@ -40,7 +40,9 @@ class ExecutorMeter:
         seconds, gap = until.timestamp() - since.timestamp(), _unwatched(since, until)
         vanished = self._present.keys() - {each.uid for each in executors}
         came_late = self._watched_until is None and (
-            ended_at is not None or seconds > _IDLE_SECONDS or self._are_fewer_than_noted(executors)
+            self._may_have_deleted_some(started_at, ended_at)
+            or seconds > _IDLE_SECONDS
+            or self._are_fewer_than_noted(executors)
         )
         if came_late or any(self._present[uid].phase is not Phase.ENDED for uid in vanished):
             self._add_gap(gap)
@@ -81,9 +83,17 @@ class ExecutorMeter:
 
     def gaps(self, *, started_at: Time, ended_at: Time | None) -> tuple[Gap, ...]:
         if self._watched_until is None:
-            return (_unwatched(max(started_at, self._counted_until), ended_at),) if ended_at else ()
+            if ended_at and self._may_have_deleted_some(started_at, ended_at):
+                return (_unwatched(max(started_at, self._counted_until), ended_at),)
+            return ()
         may_be_complete = self._started >= self._highest_id and (self._started > 0 or ended_at is None)
         return self._gaps if self._possible_gap is None or may_be_complete else (*self._gaps, self._possible_gap)
+
+    def _may_have_deleted_some(self, started_at: Time, ended_at: Time | None) -> bool:
+        """A driver deletes its executors when it ends, but one that ends at once has had none."""
+        if ended_at is None:
+            return False
+        return self._started > 0 or ended_at.timestamp() - started_at.timestamp() > _HARMLESS_SECONDS
 
     def _are_fewer_than_noted(self, executors: Collection[Executor]) -> bool:
         noted = sum(each.scheduled_at is not None and each.scheduled_at <= self._counted_until for each in executors)

@@ -110,6 +110,16 @@ def test_a_wait_that_comes_late_has_a_gap_unless_the_ids_rule_it_out(numbers, la
     assert has_gap(watched(*(executor(number, 2) for number in numbers), since=late_seconds)) is expected
 
 
+@pytest.mark.parametrize("is_listed", [False, True])
+@pytest.mark.parametrize(("seconds", "expected"), [(0, False), (5, False), (6, True)])
+def test_a_driver_that_ended_unwatched_has_a_gap_unless_it_ended_at_once(is_listed, seconds, expected):
+    meter = ExecutorMeter()
+    if is_listed:
+        meter.listed([], at(20), started_at=at(0), ended_at=at(seconds))
+
+    assert bool(meter.gaps(started_at=at(0), ended_at=at(seconds))) is expected
+
+
 def test_an_executor_that_vanishes_while_the_watch_is_broken_counts_until_it_was_last_seen():
     meter = watched(executor(1, 0), executor(2, 0))
     meter.watched_until(at(100))

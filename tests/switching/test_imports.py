@@ -12,7 +12,7 @@ import airflow_spark_lifecycle
 from airflow_spark_lifecycle.compat import AIRFLOW_V_3_0_PLUS, BaseOperator, BaseSensorOperator, DecoratedOperator
 
 PACKAGE = Path(airflow_spark_lifecycle.__file__).parent
-PUBLIC_MODULES = ("airflow.providers.", "airflow.triggers.base", "airflow.configuration")
+PUBLIC_MODULES = ("airflow.providers.", "airflow.triggers.base", "airflow.configuration", "airflow.plugins_manager")
 
 DAG_FILE = """
 import sys

@@ -13,7 +13,7 @@ _ARGUMENTS = {"application": "application", "main_class": "java_class"}
 _IS_JVM = "is_jvm"
 
 
-def note_settings(pod: Object, conf: Conf, *, is_jvm: bool) -> None:
+def note_settings(pod: Object, conf: Conf, *, is_jvm: bool = False) -> None:
     keys = {*MEMORY_PROPERTIES, *(each.key for each in PROPERTIES.values() if each.has_short_value)}
     noted = {key: value for key, value in sorted(conf.items()) if key in keys}
     pod["metadata"].setdefault("annotations", {})[SETTINGS_ANNOTATION] = encode({**noted, _IS_JVM: is_jvm})
