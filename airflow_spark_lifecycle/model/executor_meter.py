@@ -37,7 +37,7 @@ class ExecutorMeter:
     def listed(self, executors: Collection[Executor], now: Time, *, started_at: Time, ended_at: Time | None) -> None:
         """The times are the driver's. A second list means that the watch was broken."""
         since, until = self._watched_until or max(started_at, self._counted_until), ended_at or now
-        seconds, gap = until.timestamp() - since.timestamp(), _unwatched(since, until)
+        seconds = until.timestamp() - since.timestamp()
         vanished = self._present.keys() - {each.uid for each in executors}
         came_late = self._watched_until is None and (
             self._may_have_deleted_some(started_at, ended_at)
@@ -45,9 +45,9 @@ class ExecutorMeter:
             or self._are_fewer_than_noted(executors)
         )
         if came_late or any(self._present[uid].phase is not Phase.ENDED for uid in vanished):
-            self._add_gap(gap)
+            self._add_gap(_unwatched(since, until))
         elif seconds > _HARMLESS_SECONDS:
-            self._possible_gap = self._possible_gap or gap
+            self._possible_gap = self._possible_gap or _unwatched(since, until)
         for uid in vanished:
             self.removed(self._present[uid], since)
         for each in sorted(executors, key=lambda each: each.since):
