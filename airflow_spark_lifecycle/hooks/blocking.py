@@ -25,6 +25,8 @@ from airflow_spark_lifecycle.model.identity import digest
 _T = TypeVar("_T")
 
 _CANCEL_SECONDS = 3
+# Any thread may get a signal, but only the main one runs its handler, and a wait with no timeout isn't woken for that.
+_SIGNAL_CHECK_SECONDS = 1
 
 
 class Interrupted(Exception):
@@ -44,7 +46,8 @@ class BlockingCall(Generic[_T]):
         """Block until done. With `to_the_end`, a signal handler's exception is delayed and doesn't cancel the work."""
         threading.Thread(target=contextvars.copy_context().run, args=(asyncio.run, self._main()), daemon=True).start()
         try:
-            self._done.wait()
+            while not self._done.wait(_SIGNAL_CHECK_SECONDS):
+                pass
         except BaseException:
             if not to_the_end:
                 self.cancel()
