@@ -160,5 +160,6 @@ def test_a_job_has_all_that_was_shipped_and_its_ui_can_be_opened(world, tmp_path
     executors = [pod for pod in world.pods.latest() if labels_of(pod)["spark-role"] == "executor"]
     assert any(f"{pod['metadata']['name']} vat,19 prod open sesame" in task.log for pod in executors), task.log
     assert all({"key": "spot", "operator": "Exists"} in pod["spec"]["tolerations"] for pod in executors)
-    assert task.xcoms["report"]["spark_metrics"]["executors"]["peak_heap_mib"] > 0
+    measured = task.xcoms["report"]["spark_metrics"]
+    assert (measured["final"], measured["tasks"] > 0, measured["executors"]["heap_mib"]) == (True, True, 512)
     world.assert_nothing_left(drivers=1)
