@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: demo demo-node lint test test-fast test-slow test-live test-load test-node test-failures test-pipeline test-advice test-browser listener test-cluster test-install test-matrix test-spark simulate captures bench
+.PHONY: demo demo-node lint test test-fast test-slow test-backends test-live test-load test-node test-failures test-pipeline test-advice test-browser listener test-cluster test-install test-matrix test-spark simulate captures bench
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'
@@ -36,13 +36,16 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 test: $(INSTALLED)
-	$(PYTEST) -n 6 $(OWN_TIERS) -m 'not slow' $(ARGS)
+	$(PYTEST) -n 6 $(OWN_TIERS) -m 'not slow' --backends kubeflow,native $(ARGS)
 
 test-fast: $(INSTALLED)
 	$(PYTEST) -n 2 $(OWN_TIERS) --no-server -m 'not (slow or batch)' $(ARGS)
 
 test-slow: $(INSTALLED)
 	$(PYTEST) -n 4 $(OWN_TIERS) -m slow $(ARGS)
+
+test-backends: $(INSTALLED)
+	$(PYTEST) -n 6 tests/scenarios -m 'not slow' --backends apache,stackable $(ARGS)
 
 test-live: $(INSTALLED)
 	$(PYTEST) tests/live $(ARGS)

@@ -188,7 +188,7 @@ def test_a_serialized_dag_is_the_same_at_each_parse_and_has_no_secret_of_a_profi
 
 
 def test_a_sql_file_is_rendered_and_travels_in_the_secret(tmp_path, monkeypatch):
-    monkeypatch.setenv("AIRFLOW_CONN_SHOP", json.dumps({"conn_type": "postgres", "host": "db", "password": "hunter22"}))
+    monkeypatch.setenv("AIRFLOW_CONN_SHOP", json.dumps({"conn_type": "postgres", "host": "db", "password": "tr0ub4dr"}))
     (tmp_path / "day.sql").write_text("'{{ ds }}'")
     (tmp_path / "daily.sql").write_text("SELECT {% include 'day.sql' %}, '{{ params.table }}';")
     dag = DAG("d", schedule=None, template_searchpath=[str(tmp_path)])
@@ -199,7 +199,7 @@ def test_a_sql_file_is_rendered_and_travels_in_the_secret(tmp_path, monkeypatch)
     program = mounted(result.pod, result.dependents, driver_args(result)[-1].removeprefix("file://"))
     assert b"SELECT 'monday', 'orders'" in program
     assert not any("binaryData" in each for each in result.dependents)
-    assert (driver_env(result)["SHOP_PASSWORD"], redact("hunter22")) == ("hunter22", "***")
+    assert (driver_env(result)["SHOP_PASSWORD"], redact("tr0ub4dr")) == ("tr0ub4dr", "***")
 
 
 @pytest.mark.parametrize(
