@@ -7,6 +7,7 @@ import contextvars
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 from airflow_spark_lifecycle.kube import clock, patches
 from airflow_spark_lifecycle.kube.api_errors import KubeError
@@ -26,6 +27,10 @@ from airflow_spark_lifecycle.model.usage_meter import UsageMeter
 # The first is longer than a driver outlives its executors, so a job whose executors stay to the end costs no write.
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 60, 900
 _WRITE_SECONDS = 5
+# The waits of one triggerer take turns, so that a thousand jobs cost it no more than a hundred.
+_SECONDS_BETWEEN_WRITES = 0.5
+
+_next_turn_at: WeakKeyDictionary[asyncio.AbstractEventLoop, float] = WeakKeyDictionary()
 
 
 class UsageRecorder(Observer):
@@ -116,8 +121,14 @@ class UsageRecorder(Observer):
     def _write_notes_later(self) -> None:
         if self._writes_notes and self._timer is None:
             loop = asyncio.get_running_loop()
-            self._timer = loop.call_later(self._pause_seconds, self._begin_writing, context=contextvars.Context())
+            self._timer = loop.call_later(self._pause_seconds, self._wait_for_turn, context=contextvars.Context())
             self._pause_seconds = min(2 * self._pause_seconds, _LONGEST_PAUSE_SECONDS)
+
+    def _wait_for_turn(self) -> None:
+        loop = asyncio.get_running_loop()
+        turn_at = max(loop.time(), _next_turn_at.get(loop, 0))
+        _next_turn_at[loop] = turn_at + _SECONDS_BETWEEN_WRITES
+        self._timer = loop.call_at(turn_at, self._begin_writing)
 
     def _begin_writing(self) -> None:
         self._timer = None
