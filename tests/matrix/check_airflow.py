@@ -137,4 +137,8 @@ def test_a_switched_dag(world, tmp_path, lineage_url, statsd):  # noqa: F811
     # Airflow itself reads one past the end of a mapped task's return values.
     assert not [line for line in output.splitlines() if "XCom not found" in line and "return_value" not in line]
     expected = ["outcome.completed", "submitted", "time_held", "time_to_start"]
-    assert sorted(metric_names(statsd)) == sorted(f"airflow.spark_lifecycle.{name}" for name in expected * 3)
+    expected += ["time_queued", "time_starting", "time_running"]
+    # These are sent only above zero, which for a job that exits at once depends on the machine's speed.
+    amounts = ("core_seconds", "memory_gib_seconds", "report_gaps")
+    sent = [name for name in metric_names(statsd) if not name.endswith(amounts)]
+    assert sorted(sent) == sorted(f"airflow.spark_lifecycle.{name}" for name in expected * 3)
