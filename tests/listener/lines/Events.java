@@ -1,4 +1,6 @@
 import airflow_spark_lifecycle.MetricsListener;
+import java.lang.reflect.Constructor;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.Properties;
 import org.apache.spark.Resubmitted$;
@@ -24,7 +26,7 @@ public class Events {
     }
 
     /** Two stages overlap, one of them is retried, and a second executor comes and goes. */
-    static void eventful() {
+    static void eventful() throws Exception {
         addExecutor("1", 0);
         StageInfo first = submit(0, 0, "first", 10_000);
         StageInfo second = submit(1, 0, "second", 10_000);
@@ -44,7 +46,14 @@ public class Events {
         complete(second, 70_000);
         LISTENER.onTaskEnd(null);
         LISTENER.onStageCompleted(new SparkListenerStageCompleted(null));
-        LISTENER.onApplicationEnd(new SparkListenerApplicationEnd(100_000, Option.empty()));
+        LISTENER.onApplicationEnd(applicationEnd(100_000));
+    }
+
+    /** Spark 4 added an exit code to its constructor. */
+    static SparkListenerApplicationEnd applicationEnd(long time) throws Exception {
+        Constructor<?> constructor = SparkListenerApplicationEnd.class.getConstructors()[0];
+        Object[] arguments = Arrays.copyOf(new Object[] {time, Option.empty()}, constructor.getParameterCount());
+        return (SparkListenerApplicationEnd) constructor.newInstance(arguments);
     }
 
     /** Every other stage never ends, as when Spark drops events. */
