@@ -40,10 +40,11 @@ with SparkContext() as context:
         context.parallelize([600], 1).foreach(time.sleep)
 """,
     "shop/report.py": """
-import os
+import os, time
 from pyspark import SparkFiles
 
 def line(_):
+    time.sleep(7)  # An executor reads its memory every 3 s, and a task reports only the readings in its own time.
     with open(SparkFiles.get("rates.csv")) as rates:
         env = os.environ
         return " ".join([env["SPARK_EXECUTOR_POD_NAME"], rates.read(), env["STAGE"], env["PIN"][::-1]])
@@ -162,4 +163,5 @@ def test_a_job_has_all_that_was_shipped_and_its_ui_can_be_opened(world, tmp_path
     assert all({"key": "spot", "operator": "Exists"} in pod["spec"]["tolerations"] for pod in executors)
     measured = task.xcoms["report"]["spark_metrics"]
     assert (measured["final"], measured["tasks"] > 0, measured["executors"]["heap_mib"]) == (True, True, 512)
+    assert measured["executors"]["peak_heap_mib"] > 0
     world.assert_nothing_left(drivers=1)
