@@ -27,7 +27,7 @@ from airflow_spark_lifecycle.model.usage_meter import UsageMeter
 # The first is longer than a driver outlives its executors, so a job whose executors stay to the end costs no write.
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 60, 900
 _WRITE_SECONDS = 5
-# The waits of one triggerer take turns, so that a thousand jobs cost it no more than a hundred.
+# The waits of one triggerer take turns, so that its writes are bounded however many jobs it follows.
 _SECONDS_BETWEEN_WRITES = 0.5
 
 _next_turn_at: WeakKeyDictionary[asyncio.AbstractEventLoop, float] = WeakKeyDictionary()
