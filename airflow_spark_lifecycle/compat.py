@@ -11,6 +11,7 @@ import airflow
 from airflow.triggers.base import BaseTrigger
 from packaging.version import Version
 
+from airflow_spark_lifecycle.model.stored import storable
 from airflow_spark_lifecycle.model.wait_spec import CLEARED, DELETED
 
 AIRFLOW_VERSION = Version(airflow.__version__).release
@@ -171,8 +172,13 @@ def masked(text: str) -> str:
     return str(redact(text))
 
 
+def push_xcom(ti: Any, key: str, value: Any) -> None:
+    ti.xcom_push(key=key, value=storable(value))
+
+
 def push_xcom_from_trigger(ti: Any, key: str, value: Any) -> None:
     """A trigger's task instance has no `xcom_push`. This blocks."""
+    value = storable(value)
     XCom.set(key, value, dag_id=ti.dag_id, task_id=ti.task_id, run_id=ti.run_id, map_index=map_index_of(ti))
 
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from airflow_spark_lifecycle.compat import AirflowException
+from airflow_spark_lifecycle.model.stored import storable
 
 
 class SparkTaskError(AirflowException):
     """`outcome` is what went to XCom."""
 
     def __init__(self, message: str, outcome: dict[str, Any] | None = None) -> None:
-        super().__init__(message)
-        self.outcome = outcome or {}
+        super().__init__(storable(message))
+        self.outcome = storable(outcome or {})
 
 
 class SparkJobError(SparkTaskError):

@@ -18,6 +18,7 @@ from airflow_spark_lifecycle.exceptions import SparkJobError, SparkTaskError
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.model.job_result import JobResult
 from airflow_spark_lifecycle.model.outcome import Outcome
+from airflow_spark_lifecycle.model.stored import storable
 from airflow_spark_lifecycle.operators.spark_native import SparkNativeOperator
 
 _RUNNER, _SOURCE, _CALL = "airflow-task-runner.py", "airflow-task-function.py", "airflow-task-arguments.json"
@@ -61,25 +62,27 @@ class _SparkDecoratedOperator(DecoratedOperator, SparkNativeOperator, XComPushMi
         if not self.do_xcom_push:
             return None
         text, name = result.outcome.termination_message, self.python_callable.__name__
+        outcome = result.outcome.to_xcom()
         try:
             message = json.loads(text or "")
         except ValueError:
             message = None
         match message:
-            case {"version": _, "result": result}:
+            case {"version": _, "result": result} if storable(result) == result:
                 return result
+            case {"version": _, "result": _}:
+                problem = f"{name} ran to its end, but its result has a character or number that Airflow can't store."
+                raise SparkJobError(problem, outcome)
             case {"version": _, "error": error}:
                 problem = f"{name} ran to its end, but its result can't be returned: {error}"
-                raise SparkJobError(problem, result.outcome.to_xcom())
+                raise SparkJobError(problem, outcome)
         why = (
             f"Its termination message, of {len(text.encode()):,} bytes, is cut short or was overwritten. "
             "Kubernetes shares 12 KiB equally among a pod's containers, so with more than three, return less."
             if text
             else "Either the function exited instead of returning, or the pod was removed before it was read."
         )
-        raise SparkTaskError(
-            f"The driver of {name} succeeded, but left no readable result. {why}", result.outcome.to_xcom()
-        )
+        raise SparkTaskError(f"The driver of {name} succeeded, but left no readable result. {why}", outcome)
 
 
 def spark_on_kubernetes_task(

@@ -27,6 +27,7 @@ from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model import names
 from airflow_spark_lifecycle.model.driver import driver_key, read_driver, select_driver
 from airflow_spark_lifecycle.model.observed_state import belongs
+from airflow_spark_lifecycle.model.stored import storable
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, WaitSpec
 
 _Pod = TypeVar("_Pod")
@@ -102,7 +103,7 @@ class SparkApplicationHook(BaseHook):
                 return (await explain(cluster.client, masked)).to_xcom()
             return result.outcome.to_xcom()
 
-        return self._cluster.call(wait).run()
+        return dict(storable(self._cluster.call(wait).run()))
 
     def delete_application(
         self, name: str, namespace: str | None = None, api_version: str = DEFAULT_API_VERSION

@@ -6,6 +6,7 @@ import logging
 from typing import Any, Protocol
 
 from airflow_spark_lifecycle.model.spark_log import level_of
+from airflow_spark_lifecycle.model.stored import storable
 
 _METHODS = {logging.INFO: "info", logging.WARNING: "warning", logging.ERROR: "error"}
 
@@ -61,7 +62,7 @@ class TaskLog:
         """Asks for priority, because the task's outcome now waits for these lines."""
 
     def _write(self, level: int, text: str) -> None:
-        getattr(self._log, _METHODS[level])("%s", text)
+        getattr(self._log, _METHODS[level])("%s", storable(text))
 
 
 SILENT = TaskLog(logging.Logger("silent", logging.CRITICAL))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
@@ -28,6 +29,25 @@ def decode(text: str | None, read: Callable[[Json], _T]) -> _T | None:
         return None if text is None else read(json.loads(text))
     except (ValueError, LookupError, TypeError, AttributeError):
         return None
+
+
+def storable(value: Any) -> Any:
+    """The value as Airflow can log and store it. Everything that can hold a job's text goes through here.
+
+    PostgreSQL refuses a NUL, half a surrogate pair and a NaN, and a triggerer exits if it can't store an event.
+    """
+    match value:
+        case str():
+            return value.replace("\0", r"\x00").encode(errors="backslashreplace").decode()
+        case dict():
+            return {storable(key): storable(each) for key, each in value.items()}
+        case list() | tuple():
+            return [storable(each) for each in value]
+        case float() if not math.isfinite(value):
+            return None
+        case int() if not -(2**63) <= value < 2**63:
+            return None
+    return value
 
 
 def parse_time(text: object) -> Time | None:

@@ -13,7 +13,7 @@ from airflow_spark_lifecycle.links import Links
 from airflow_spark_lifecycle.model.job_result import JobResult
 from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.report_text import report_lines
-from airflow_spark_lifecycle.model.stored import Json, Time
+from airflow_spark_lifecycle.model.stored import Json, Time, storable
 from airflow_spark_lifecycle.model.wait_spec import WaitRole, WaitSpec
 from airflow_spark_lifecycle.tasks.results import OUTCOME_KEY, RESULT_KEY
 from airflow_spark_lifecycle.triggers.measurement import REPORT_KEY
@@ -54,17 +54,17 @@ class XComPublisher(Publisher):
         self._ti = ti
 
     def finished(self, wait_spec: WaitSpec, outcome: Outcome) -> None:
-        self._ti.xcom_push(key=OUTCOME_KEY, value=outcome.to_xcom())
+        compat.push_xcom(self._ti, OUTCOME_KEY, outcome.to_xcom())
         if outcome.driver_pod is not None:
-            self._ti.xcom_push(key="pod_name", value=outcome.driver_pod)
-            self._ti.xcom_push(key="pod_namespace", value=outcome.namespace)
+            compat.push_xcom(self._ti, "pod_name", outcome.driver_pod)
+            compat.push_xcom(self._ti, "pod_namespace", outcome.namespace)
 
     def result_read(self, outcome: Outcome, job_result: JobResult | None) -> None:
         if job_result is not None:
-            self._ti.xcom_push(key=RESULT_KEY, value=job_result.value)
+            compat.push_xcom(self._ti, RESULT_KEY, job_result.value)
 
     def measured(self, wait_spec: WaitSpec, report: Json) -> None:
-        self._ti.xcom_push(key=REPORT_KEY, value=report)
+        compat.push_xcom(self._ti, REPORT_KEY, report)
 
 
 class LogPublisher(Publisher):
@@ -84,7 +84,8 @@ class AssetPublisher(Publisher):
 
     def result_read(self, outcome: Outcome, job_result: JobResult | None) -> None:
         for event in compat.outlet_asset_events(self._context):
-            event.extra = {OUTCOME_KEY: outcome.to_xcom(), RESULT_KEY: job_result and job_result.value, **event.extra}
+            ours = {OUTCOME_KEY: outcome.to_xcom(), RESULT_KEY: job_result and job_result.value}
+            event.extra = {**storable(ours), **event.extra}
 
 
 class LinkPublisher(Publisher):

@@ -22,7 +22,7 @@ from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.pod_memory import Role
 from airflow_spark_lifecycle.model.report import final_report
 from airflow_spark_lifecycle.model.spark_settings import PROPERTIES
-from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json
+from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, storable
 from airflow_spark_lifecycle.model.usage import AMOUNTS, TIMES, Gap, Usage
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, WaitSpec
 
@@ -39,7 +39,7 @@ class Reporter:
         """Call it before a relaunch, whose report counts this launch too."""
         if result.usage is not None:
             usage = self._with_earlier_launches(wait_spec, result.usage).with_texts(compat.masked)
-            self._ti.xcom_push(key=_EARLIER_LAUNCHES_KEY, value={"version": FORMAT_VERSION, **usage.to_json()})
+            compat.push_xcom(self._ti, _EARLIER_LAUNCHES_KEY, {"version": FORMAT_VERSION, **usage.to_json()})
 
     def report(
         self,
@@ -68,7 +68,7 @@ class Reporter:
     def save(self, wait_spec: WaitSpec, report: Json) -> None:
         """Airflow clears the XComs for a retry, which may then find the job's outcome saved and its pods gone."""
         if (store := compat.state_store(self._context)) is not None:
-            store.set(_SAVED_KEY, {"version": FORMAT_VERSION, "uid": wait_spec.target.uid, "report": report})
+            store.set(_SAVED_KEY, {"version": FORMAT_VERSION, "uid": wait_spec.target.uid, "report": storable(report)})
 
     def saved(self, wait_spec: WaitSpec) -> Json | None:
         store = compat.state_store(self._context)

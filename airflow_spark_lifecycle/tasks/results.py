@@ -16,7 +16,7 @@ from airflow_spark_lifecycle.model.identity import TaskTry, TryToken
 from airflow_spark_lifecycle.model.job_result import JobResult, read_job_result
 from airflow_spark_lifecycle.model.launch import FIRST_LAUNCH, Launch
 from airflow_spark_lifecycle.model.outcome import Outcome, State
-from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json
+from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, storable
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitSpec
 
 OUTCOME_KEY = "outcome"
@@ -30,13 +30,14 @@ _LOCATION_KEY = "spark_lifecycle_location"
 def return_value(target: ApplicationRef, outcome: Outcome | None) -> Json:
     metadata = {"name": target.name, "namespace": target.namespace, "uid": target.uid}
     handed_over = {"version": FORMAT_VERSION, "application_name": target.name, "namespace": target.namespace}
-    return {**(outcome.to_xcom() if outcome else handed_over), "apiVersion": target.api_version, "metadata": metadata}
+    fields = storable(outcome.to_xcom()) if outcome else handed_over
+    return {**fields, "apiVersion": target.api_version, "metadata": metadata}
 
 
 def job_result(outcome: Outcome) -> JobResult | None:
     """None if the job has written none."""
     message = outcome.termination_message
-    return read_job_result(message, compat.masked) if message and not message.isspace() else None
+    return read_job_result(storable(message), compat.masked) if message and not message.isspace() else None
 
 
 def push_wait_spec(ti: Any, wait_spec: WaitSpec) -> None:
@@ -61,7 +62,7 @@ def save(context: Any, wait_spec: WaitSpec, outcome: Outcome) -> None:
     """Saves the outcome for a retry, in the task state store of Airflow 3.3 and later."""
     if (store := compat.state_store(context)) is not None:
         saved = {"max_tries": context["ti"].max_tries, "assignment": wait_spec.to_json(), "outcome": outcome.to_json()}
-        store.set(_SAVED_KEY, {"version": FORMAT_VERSION, **saved})
+        store.set(_SAVED_KEY, {"version": FORMAT_VERSION, **storable(saved)})
 
 
 def load(context: Any, *, retried_by: TaskTry | None = None) -> tuple[WaitSpec, Outcome] | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from airflow_spark_lifecycle import compat, settings
@@ -59,7 +60,7 @@ class TaskWorker:
         self.context, self.task_log = context, task_log
         self._ti, self._retry_adopts = context["ti"], retry_adopts
         self.logs = DriverLogs(logs, task_log)
-        self.links = Links(lambda key, url: self._ti.xcom_push(key=key, value=url), task_log)
+        self.links = Links(partial(compat.push_xcom, self._ti), task_log)
         self._publishers = publishers_for(context, self.links, task_log)
         self._cluster = cluster
         self._call: BlockingCall[Any] | None = None
@@ -196,7 +197,7 @@ class TaskWorker:
         with only_warning(self.reporter, self.task_log):
             # The try that saved it has counted it in the metrics.
             if saved := self.reporter.saved(wait_spec):
-                self._ti.xcom_push(key=REPORT_KEY, value=saved)
+                compat.push_xcom(self._ti, REPORT_KEY, saved)
             elif report := self.reporter.report(wait_spec, result, outcome, self._read_application):
                 self.publish(lambda publisher: publisher.measured(wait_spec, report))
                 if _is_saved_for_retry(wait_spec, result.outcome) and not self._no_retry_adopts:
@@ -265,7 +266,7 @@ class TaskWorker:
         )
         secrets = self._mask_connections(wait_spec)
         measurement = self._measurement = self._measurement or Measurement(wait_spec, self.logs, self.task_log)
-        measuring = measurement.observers(lambda key, value: self._ti.xcom_push(key=key, value=value))
+        measuring = measurement.observers(partial(compat.push_xcom, self._ti))
         observers = [status, self.logs, LogEndReader(self.task_log), self.links, *measuring]
 
         async def wait(cluster: Cluster) -> MonitorResult:

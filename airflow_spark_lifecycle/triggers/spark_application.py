@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from airflow_spark_lifecycle.hooks.connection import DEFAULT_CONN_ID, ClusterAddress
+from airflow_spark_lifecycle.model.stored import storable
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, OnKill, WaitRole, WaitSpec
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ class SparkApplicationTrigger(BaseTrigger):
     async def run(self) -> AsyncIterator[TriggerEvent]:
         fired = await (await self._deferred_wait()).wait()
         self._has_fired = True
-        yield TriggerEvent(fired.to_json())
+        yield TriggerEvent(storable(fired.to_json()))
 
     async def on_kill(self) -> None:
         needs_cleanup = self._wait_spec.on_kill is not OnKill.LEAVE or self._wait_spec.options.hold

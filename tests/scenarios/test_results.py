@@ -2,6 +2,7 @@
 
 import pytest
 
+from airflow_spark_lifecycle import SparkTaskError
 from airflow_spark_lifecycle.compat import mask_secret
 from tests.scenarios.jobs import Job
 from tests.support.waiting import eventually
@@ -70,3 +71,25 @@ def test_a_failed_job_can_leave_one_and_secrets_are_masked(world, task):
     assert run.outcome["state"] == "failed"
     assert job.xcoms["result"] == {"url": "db?password=***"}
     assert "result holds a secret" in job.log
+
+
+HALF_A_PAIR = r'{"ts":"2026-01-15T10:00:00Z","level":"ERROR","msg":"Max number of executor failures \ud83d"}'
+UNSTORABLE = {
+    "nul-in-the-log": (1, r"printf 'Traceback (most recent call last):\nValueError: abc\000\n'"),
+    "nul-in-the-result": (0, r"printf 'abc\000' > /dev/termination-log"),
+    "half-a-surrogate-pair": (11, f"printf '%s\\n' '{HALF_A_PAIR}'; exit 11"),
+}
+
+
+@only_kubeflow
+@pytest.mark.parametrize("case", UNSTORABLE)
+def test_no_text_of_a_job_keeps_airflow_from_storing_its_outcome(world, task, case):
+    code, last_words = UNSTORABLE[case]
+    job = task(Job(last_words=last_words), retries=1)
+    run = job.start()
+    world.exit(world.running_driver(), min(code, 1))
+
+    assert (run.outcome["exit_code"], job.xcoms["report"]["attempts"]) == (code, 1)
+    assert isinstance(run.error(), SparkTaskError) if code else run.result()["result"] is None
+    assert "Could not save" not in job.log
+    world.assert_nothing_left(drivers=1)

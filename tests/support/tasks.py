@@ -32,7 +32,10 @@ def push_xcom_from_trigger(ti, key, value):
 
 
 def through_json(value):
-    return json.loads(json.dumps(value))
+    """As PostgreSQL, it refuses a NUL, half a surrogate pair and a NaN."""
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+    assert b"\\u0000" not in text.replace(b"\\\\", b""), value
+    return json.loads(text)
 
 
 class Log:
