@@ -25,6 +25,7 @@ from airflow_spark_lifecycle.kube.transport import HttpTransport
 _T = TypeVar("_T")
 
 DEPLOYMENT_VARIABLE = "AIRFLOW__SPARK_LIFECYCLE__DEPLOYMENT_ID"
+API_GROUPS_VARIABLE = "AIRFLOW__SPARK_LIFECYCLE__API_GROUPS"
 # How long a failing request is retried. It is short because someone is waiting at a terminal.
 _PATIENCE_SECONDS = 3
 _POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -65,7 +66,7 @@ def connect(args: argparse.Namespace) -> Connection:
 
 def _api_groups(args: argparse.Namespace) -> Sequence[str]:
     if args.api_group or not args.conn_id:
-        return args.api_group or [os.environ.get("AIRFLOW__SPARK_LIFECYCLE__API_GROUPS", "")]
+        return args.api_group or [os.environ.get(API_GROUPS_VARIABLE, "")]
     from airflow_spark_lifecycle import settings
 
     return [settings.text("api_groups")]

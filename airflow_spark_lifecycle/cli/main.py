@@ -43,6 +43,7 @@ def _add_commands(subparsers: argparse._SubParsersAction[argparse.ArgumentParser
         parser.set_defaults(run=_run, module=name)
         return parser
 
+    _add_rbac_options(command("rbac", "print the Roles, bindings and drivers' account to apply for a namespace"))
     _add_check_options(command("check", "check the connection, the Spark operator, each account and the sweeper"))
 
     ls = command("ls", "list the applications that tasks created, with their states and finalizers")
@@ -78,6 +79,31 @@ def _add_commands(subparsers: argparse._SubParsersAction[argparse.ArgumentParser
         help="how long a finished application stays, such as 90m or 7d (default: %(default)s)",
     )
     _add_cluster_options(sweep, deployment=True)
+
+
+def _add_rbac_options(rbac: argparse.ArgumentParser) -> None:
+    rbac.epilog = "It needs no cluster. For example: spark-lifecycle rbac --namespace jobs | kubectl apply -f -"
+    rbac.add_argument("-n", "--namespace", type=_namespace, required=True, help="where Spark runs")
+    chart = rbac.add_argument_group("an Airflow from the official Helm chart")
+    chart.add_argument("--release", type=_object_name, help="the release's name (default: airflow)")
+    chart.add_argument(
+        "--airflow-namespace", type=_namespace, metavar="NAMESPACE", help="the release's namespace (default: airflow)"
+    )
+    other = rbac.add_argument_group(
+        "any other Airflow",
+        "Each is repeatable, and gets the rights of every part of Airflow. The chart's accounts are then left out, "
+        "unless you give one of its options too.",
+    )
+    other.add_argument("--service-account", action="append", default=[], type=_named_account, metavar="NAMESPACE/NAME")
+    other.add_argument("--user", action="append", default=[], type=_subject, help="as on Cloud Composer")
+    other.add_argument("--group", action="append", default=[], type=_subject, help="as on MWAA")
+    _add_api_group(rbac, "its environment variable")
+    rbac.add_argument(
+        "--no-cluster-role",
+        action="store_true",
+        help="grant nothing outside the namespace; deleting it can then hang on the finalizers of our jobs",
+    )
+    rbac.add_argument("--no-driver", action="store_true", help="leave out the drivers' account, spark, and its Role")
 
 
 def _add_check_options(check: argparse.ArgumentParser) -> None:
@@ -137,14 +163,18 @@ def _add_cluster_options(parser: argparse.ArgumentParser, *, deployment: bool) -
             help="Airflow's [spark_lifecycle] deployment_id (default: its environment variable; "
             "with --conn-id, Airflow's configuration)",
         )
+    _add_api_group(parser, "its environment variable or with --conn-id from Airflow's configuration")
+    parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
+
+
+def _add_api_group(parser: argparse.ArgumentParser, source: str) -> None:
     parser.add_argument(
         "--api-group",
         action="append",
         metavar="GROUP[/VERSION]",
-        help="of a vendor's build of a Spark operator; repeatable (default: [spark_lifecycle] api_groups, from its "
-        "environment variable or with --conn-id from Airflow's configuration)",
+        help="of a vendor's build of a Spark operator; repeatable "
+        f"(default: [spark_lifecycle] api_groups, from {source})",
     )
-    parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
 
 
 def _run(args: argparse.Namespace) -> int:
@@ -178,12 +208,20 @@ def _port(text: str) -> int:
 
 
 def _account(text: str) -> tuple[str, str] | None:
-    if text == "self":
-        return None
+    return None if text == "self" else _named_account(text)
+
+
+def _named_account(text: str) -> tuple[str, str]:
     if not re.fullmatch(rf"{_DNS_LABEL}[/:]{_DNS_LABEL}(\.{_DNS_LABEL})*", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not NAMESPACE/NAME, such as airflow/airflow-worker")
     namespace, name = re.split("[/:]", text)
     return namespace, name
+
+
+def _subject(text: str) -> str:
+    if not text or text != text.strip() or not text.isprintable():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name: give printable text, with no space around it")
+    return text
 
 
 def _driver_account(text: str) -> tuple[str, str] | None:

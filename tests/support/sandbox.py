@@ -7,6 +7,7 @@ from pathlib import Path
 
 import yaml
 
+from airflow_spark_lifecycle.cli import roles
 from airflow_spark_lifecycle.kube.resources import Resource
 from airflow_spark_lifecycle.sandbox import cluster
 from tests.support.waiting import eventually
@@ -14,7 +15,6 @@ from tests.support.waiting import eventually
 REAL_CRDS = Path(__file__).parents[3] / "shared" / "crds"
 OWN_CRDS = Path(cluster.__file__).parent / "crds"
 OWN_KUBEFLOW_CRD = OWN_CRDS / "kubeflow.yaml"
-DRIVER_ACCOUNT = Path(__file__).parents[2] / "deploy" / "driver.yaml"
 VERSIONS = {"kubeflow": "2.5.2", "apache": "1.0.0", "stackable": "26.3.0"}
 
 # What a driver may say under a CRD that is older than `template`.
@@ -67,11 +67,16 @@ def write_pruning_crd(folder):
     return path
 
 
+def create_all(running, documents):
+    for each in documents:
+        resource = Resource(each["apiVersion"], f"{each['kind'].lower()}s", each["kind"])
+        running.admin.create(resource.path(each["metadata"].get("namespace")), each)
+
+
 def new_namespace(running):
     """Create a namespace that is ready for pods, with the service account `default` and the shipped one for drivers."""
     name, admin = f"test-{uuid.uuid4().hex[:8]}", running.admin
     admin.create("/api/v1/namespaces", {"metadata": {"name": name}})
-    for each in yaml.safe_load_all(DRIVER_ACCOUNT.read_text()):
-        admin.create(Resource(each["apiVersion"], f"{each['kind'].lower()}s", each["kind"]).path(name), each)
+    create_all(running, roles.for_drivers(name))
     eventually(lambda: admin.answers(f"/api/v1/namespaces/{name}/serviceaccounts/default"))
     return name

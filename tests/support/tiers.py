@@ -4,21 +4,50 @@ import contextlib
 import os
 import subprocess
 import sys
+import uuid
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import yaml
 
+from airflow_spark_lifecycle.backends.registry import NATIVE, OPERATORS
+from airflow_spark_lifecycle.cli import roles
 from airflow_spark_lifecycle.sandbox import cluster
 from airflow_spark_lifecycle.sandbox.admin import Admin
 from airflow_spark_lifecycle.sandbox.control_plane import CRDS
 from tests.node import cluster as node_cluster
-from tests.support.sandbox import new_namespace, sandbox
+from tests.support.sandbox import create_all, new_namespace, sandbox
 from tests.support.waiting import eventually
 
 ROLES = Path(__file__).parents[2] / "deploy" / "rbac.yaml"
 ACCOUNTS = ("worker", "triggerer")
+BACKENDS = (*OPERATORS, NATIVE)
+_REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+_PATCH_PODS = {"verb": "patch", "resource": "pods"}
+
+
+def rules_of(component):
+    return roles.rules_granting(roles.granted_to(component, BACKENDS))
+
+
+@dataclass(frozen=True)
+class AirflowAccounts:
+    sandbox: cluster.Sandbox
+    namespace: str
+    kubeconfigs: dict[str, Path]
+    """Of the worker, the scheduler and the triggerer."""
+
+    def allow(self, namespace, *, cluster_role=True):
+        """Applies what `spark-lifecycle rbac` prints for these accounts. The namespace has the drivers' already."""
+        subjects = {
+            part: [each.subject for each in some] for part, some in roles.chart_accounts(self.namespace).items()
+        }
+        create_all(self.sandbox, roles.for_airflow(namespace, subjects, BACKENDS, cluster_role=cluster_role))
+        user = roles.Account(self.namespace, "airflow-triggerer").user
+        for place in (namespace, "") if cluster_role else (namespace,):
+            review = {"spec": {"user": user, "resourceAttributes": {"namespace": place, **_PATCH_PODS}}}
+            eventually(partial(self.sandbox.admin.create, _REVIEWS, review), lambda found: found["status"]["allowed"])
 
 
 @dataclass(frozen=True)
@@ -42,13 +71,18 @@ class Tier:
             return self.namespace, dict.fromkeys(ACCOUNTS, self.kubeconfig)
         ours = cluster.Sandbox(self.kubeconfig.parent)
         namespace = new_namespace(ours)
-        roles = {
-            each["metadata"]["name"]: each for each in yaml.safe_load_all(ROLES.read_text()) if each and "rules" in each
-        }
-        return namespace, {
-            account: self.add_account(namespace, account, roles[f"spark-lifecycle-{account}"]["rules"])
-            for account in ACCOUNTS
-        }
+        return namespace, {account: self.add_account(namespace, account, rules_of(account)) for account in ACCOUNTS}
+
+    def add_airflow(self):
+        """The Helm chart's accounts, with no rights yet. Their namespace is their own, so they outlast a job's."""
+        ours, namespace = cluster.Sandbox(self.kubeconfig.parent), f"airflow-{uuid.uuid4().hex[:8]}"
+        ours.admin.create("/api/v1/namespaces", {"metadata": {"name": namespace}})
+        kubeconfigs = {}
+        for part in ("worker", "scheduler", "triggerer"):
+            name = f"airflow-{part}"
+            ours.admin.create(f"/api/v1/namespaces/{namespace}/serviceaccounts", {"metadata": {"name": name}})
+            kubeconfigs[part] = ours.kubeconfig_for(namespace, name)
+        return AirflowAccounts(ours, namespace, kubeconfigs)
 
     def add_account(self, namespace, name, rules):
         admin, metadata = Admin(self.kubeconfig), {"name": name}

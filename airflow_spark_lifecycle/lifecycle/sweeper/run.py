@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from airflow_spark_lifecycle.backends.protocol import Backend
-from airflow_spark_lifecycle.backends.registry import backend_for
 from airflow_spark_lifecycle.errors import Superseded
 from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import KubeError
@@ -193,8 +192,7 @@ class Sweeper:
         if self._policy.dry_run:
             return None
         try:
-            wanted = rbac.to_wait(backend_for(swept.target.api_version), WaitRole.SWEEPER, logs=False)
-            await rbac.require(self._cluster, swept.target.namespace, wanted)
+            await rbac.require(self._cluster, swept.target.namespace, rbac.to_sweep(swept))
             problem = await (self._release(swept) if step.action is SweepAction.RELEASE else self._remove(swept, step))
         except KubeError as error:
             problem = str(error)
