@@ -19,9 +19,9 @@ from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.stop import stop_application
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model import actions
-from airflow_spark_lifecycle.model.driver import Driver, read_event
+from airflow_spark_lifecycle.model.driver import Driver, Events, read_event
 from airflow_spark_lifecycle.model.metadata_keys import DRIVER_FINALIZER
-from airflow_spark_lifecycle.model.observed_state import Events, ObservedState, Snapshot, StateTracker
+from airflow_spark_lifecycle.model.observed_state import ObservedState, Snapshot, StateTracker
 from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.stored import Time, after
 from airflow_spark_lifecycle.model.verdict import Finished, NeedsEvents, Waiting, earliest, judge, out_of_time
@@ -223,7 +223,7 @@ class Monitor:
                 return replace(snapshot, application=await api.write_try_token(client, application, try_token))
             case actions.PreventRerun() if application:
                 self._task_log.warning(
-                    f"Deleting {application.ref}: it succeeded, yet its operator would run it again."
+                    f"Deleting {application.ref}: its driver exited with 0, yet its operator would run it again."
                 )
                 await client.delete(application.ref)
                 return await self._read()
@@ -246,13 +246,13 @@ class Monitor:
 
     async def _read_events(self, driver: Driver) -> None:
         try:
-            events = [read_event(event) for event in await api.list_events(self._client, driver.ref)]
+            events = Events([read_event(each) for each in await api.list_events(self._client, driver.ref)], clock.now())
         except Forbidden as error:
             if self._wait_spec.role is not WaitRole.READER:
                 raise
             self._task_log.warning(f"Judging driver {driver.name} without its events: {error}")
-            events = []
-        self._tracker.notice_events(driver, Events(events, clock.now()))
+            events = Events((), clock.now(), forbidden=True)
+        self._tracker.notice_events(driver, events)
 
     def _outcome_without_cluster(self) -> Outcome:
         """The deadline has passed and the API server doesn't answer. Only a success that was seen still stands."""

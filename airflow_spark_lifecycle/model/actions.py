@@ -146,20 +146,20 @@ def _needs_try_token(application: Application, wait_spec: WaitSpec) -> bool:
 def _releasing(observed: ObservedState, attempt: Attempt, driver: Driver, role: WaitRole) -> Iterator[Action]:
     """A driver is released once its exit is recorded, and its operator has seen that exit or is taking too long.
 
-    A driver that succeeded stays held for as long as releasing it could lose the success or run the job again.
+    A driver that may have succeeded stays held for as long as releasing it could lose that or run the job again.
     """
     application = observed.application
     if application is None:
         # The pod is the only record of a success now, so clean-up releases it, once the task has the result.
-        if not (attempt.end_state.succeeded and role is WaitRole.MANAGER):
+        if not (attempt.end_state.may_have_succeeded and role is WaitRole.MANAGER):
             yield RemoveFinalizer(driver.uid, driver)
         return
     seen, overdue = observed.operator_has_seen(attempt), observed.now >= observed.patience_ends(attempt)
     if attempt.pod_uid not in observed.recorded or not (seen or overdue):
         return
-    if attempt.end_state.succeeded and role is WaitRole.MANAGER and not seen:
+    if attempt.end_state.may_have_succeeded and role is WaitRole.MANAGER and not seen:
         return  # Clean-up deletes the application first, so that its operator can't run it again.
-    if attempt.end_state.succeeded and role is not WaitRole.RECORDER and _would_rerun(application):
+    if attempt.end_state.may_have_succeeded and role is not WaitRole.RECORDER and _would_rerun(application):
         if application.held:
             yield PreventRerun() if observed.direct else Reread()
         return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from airflow_spark_lifecycle.model.driver import Driver, StatusReason
+from airflow_spark_lifecycle.model.driver import Driver, Events, StatusReason
 from airflow_spark_lifecycle.model.outcome import Attempt, Cause, EndState, State
 from airflow_spark_lifecycle.model.stored import Time, after
 
@@ -25,6 +25,9 @@ _DISRUPTIONS = {
 }
 # These are written before the pod is deleted. A kubelet writes its own reasons after it has stopped the containers.
 _ANNOUNCED_FIRST = ("PreemptionByScheduler", "EvictionByEvictionAPI", "DeletionByTaintManager")
+_START_EVENTS = ("Scheduled", "Pulling", "Pulled", "Created", "Started")
+# How long an API server keeps an event: by default, and at the least that we expect of one that keeps them less long.
+_EVENT_TTL_SECONDS = (3600, 300)
 
 
 def may_have_been_stopped(driver: Driver) -> bool:
@@ -40,12 +43,20 @@ def given_up_at(driver: Driver) -> Time | None:
     return min((after(since, seconds) for since, seconds in limits if since is not None), default=None)
 
 
-def judge_ended(driver: Driver, *, seen_stopping: bool, events: Sequence[StatusReason], noticed_at: Time) -> Attempt:
+def judge_ended(driver: Driver, *, seen_stopping: bool, events: Events | None, noticed_at: Time) -> Attempt:
     """`seen_stopping` says that the driver was seen running while its pod was being deleted."""
     # The deletion's time doesn't depend on when we looked, so a restarted sweeper doesn't start its wait over.
     at = _ended_at(driver) or min(noticed_at, driver.deletion_due or noticed_at)
-    if _was_stopped(driver, seen_stopping, events):
+    if _was_stopped(driver, seen_stopping, events.notes if events else ()):
         return _attempt(driver, interruption(driver, at))
+    if driver.exited_zero and events and _needs_proof(driver) and not _would_show_a_stop(events, driver, at):
+        what = f"was disrupted ({driver.disruption})" if driver.disruption else "was deleted"
+        why = "may not be read" if events.forbidden else "are gone"
+        message = (
+            f"The driver exited with code 0 and its pod {what}, but nobody saw which came first, and its events {why}. "
+            "The job may have finished, or have been stopped halfway."
+        )
+        return _attempt(driver, EndState(State.LOST, Cause.END_UNKNOWN, message, at))
     if driver.exited_zero:
         return _attempt(driver, EndState(State.SUCCEEDED, Cause.COMPLETED, "The driver exited with code 0.", at))
     return _attempt(driver, EndState(*_failure(driver), at))
@@ -85,6 +96,25 @@ def _was_stopped(driver: Driver, seen_stopping: bool, events: Sequence[StatusRea
         or any(event.reason == "Killing" and event.container == driver.container for event in events)
         or bool(disrupted_at and finished_at and disrupted_at < finished_at)
     )
+
+
+def _needs_proof(driver: Driver) -> bool:
+    """Whether something has stopped the pod, and its status doesn't show that the driver had exited by then."""
+    if driver.disruption is not None:
+        return not _was_disrupted_after_exit(driver)
+    return driver.deleting and not driver.status_predates_deletion
+
+
+def _would_show_a_stop(events: Events, driver: Driver, ended_at: Time) -> bool:
+    """Whether a `Killing` event would still be there, had there been one. Events expire in the order they came."""
+    if events.forbidden:
+        return False
+    if any(event.reason in _START_EVENTS for event in events.notes):
+        return True
+    # The events of its start are gone, so the cluster keeps none for as long as the driver is old.
+    age = events.read_at.timestamp() - (driver.started_at or driver.created_at).timestamp()
+    ttl = next((seconds for seconds in _EVENT_TTL_SECONDS if seconds <= age), 0)
+    return events.read_at < after(ended_at, ttl - driver.grace_seconds)
 
 
 def _failure(driver: Driver) -> tuple[State, Cause, str]:

@@ -55,6 +55,7 @@ _REMEDIES = {
     Cause.APPLICATION_DELETED: "Find what deleted the application, such as a GitOps tool that prunes.",
     Cause.APPLICATION_NOT_FOUND: "Check the name, namespace, API group and connection, and the application's TTL.",
     Cause.DRIVER_NOT_FOUND: "Hold the driver (hold_driver=True), so that its result outlives its deletion.",
+    Cause.END_UNKNOWN: "Check the job's output. Mark the task successful if it is complete, and else clear the task.",
     Cause.SUBMISSION_FAILED: "Check the manifest and the service account, and read the Spark operator's log.",
     Cause.QUOTA_EXCEEDED: "Ask for less, raise the namespace's ResourceQuota, or limit concurrency with a pool.",
     Cause.ADMISSION_REFUSED: "Change the manifest to meet the cluster's policy.",

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from airflow_spark_lifecycle.kube.resources import PODS, Object, Ref, dig, finalizers_of, labels_of
+from airflow_spark_lifecycle.kube.resources import PODS, Object, Ref, dig, finalizers_of, is_deleting, labels_of
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.pod_requests import Requests, read_requests
 from airflow_spark_lifecycle.model.stored import EPOCH, Time, parse_time
@@ -14,6 +14,7 @@ from airflow_spark_lifecycle.model.stored import EPOCH, Time, parse_time
 FINAL_PHASES = ("Succeeded", "Failed")
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _USUAL_CONTAINERS = (metadata_keys.DRIVER_CONTAINER, "spark")
+_DEFAULT_GRACE_SECONDS = 30
 _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
 
 
@@ -28,6 +29,13 @@ class StatusReason:
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.message}" if self.message else self.reason
+
+
+@dataclass(frozen=True, slots=True)
+class Events:
+    notes: Sequence[StatusReason]
+    read_at: Time
+    forbidden: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +74,9 @@ class Driver:
     probed: bool
     """Whether it has a liveness or startup probe, which can kill the container without the pod being deleted."""
     requests: Requests
+    grace_seconds: int = _DEFAULT_GRACE_SECONDS
+    status_predates_deletion: bool = False
+    """Its node last reported before it heard of the deletion. Only Kubernetes 1.34 and later tell."""
     log_position: str | None = field(default=None, repr=False)
     """Our annotation that says how far a trigger has copied the log."""
     executor_notes: str | None = field(default=None, repr=False)
@@ -148,6 +159,9 @@ def read_driver(pod: Object, attempt_id: str | None = None, *, container: str | 
         unreachable_since=_unreachable_since(spec, conditions),
         probed="livenessProbe" in own_spec or "startupProbe" in own_spec,
         requests=read_requests(spec),
+        grace_seconds=spec.get("terminationGracePeriodSeconds") or _DEFAULT_GRACE_SECONDS,
+        status_predates_deletion=is_deleting(pod)
+        and 0 < (status.get("observedGeneration") or 0) < (metadata.get("generation") or 0),
         log_position=dig(metadata, "annotations", metadata_keys.LOG_POSITION_ANNOTATION),
         executor_notes=dig(metadata, "annotations", metadata_keys.EXECUTORS_ANNOTATION),
         usage_notes=dig(metadata, "annotations", metadata_keys.USAGE_ANNOTATION),

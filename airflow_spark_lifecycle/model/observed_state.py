@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from airflow_spark_lifecycle.model import attempts as judging
 from airflow_spark_lifecycle.model import diagnosis
 from airflow_spark_lifecycle.model.application import OPERATOR_PATIENCE_SECONDS, Application, Stage, SubmitJob
-from airflow_spark_lifecycle.model.driver import Driver, StatusReason, select_driver
+from airflow_spark_lifecycle.model.driver import Driver, Events, select_driver
 from airflow_spark_lifecycle.model.outcome import Attempt, EndState
 from airflow_spark_lifecycle.model.secrets import longest_first, redact
 from airflow_spark_lifecycle.model.stored import Time, after
@@ -24,12 +24,6 @@ class Snapshot:
     submit_job: SubmitJob | None = None
     direct: bool = False
     """It was read from the API server just now, and not from watches, which lag by different amounts."""
-
-
-@dataclass(frozen=True, slots=True)
-class Events:
-    notes: Sequence[StatusReason]
-    read_at: Time
 
 
 @dataclass(frozen=True, slots=True)
@@ -237,7 +231,7 @@ class StateTracker:
     def _judge_one(self, driver: Driver, is_present: bool, now: Time) -> Attempt | None:
         seen_stopping = driver.uid in self._seen_stopping
         if driver.ended:
-            events = self._events[driver.uid].notes if driver.uid in self._events else ()
+            events = self._events.get(driver.uid)
             noticed_at = self._noticed_at.setdefault(driver.uid, now)
             return judging.judge_ended(driver, seen_stopping=seen_stopping, events=events, noticed_at=noticed_at)
         if not is_present:

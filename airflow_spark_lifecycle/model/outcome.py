@@ -45,6 +45,7 @@ class Cause(StrEnum):
     APPLICATION_DELETED = "application_deleted"
     APPLICATION_NOT_FOUND = "application_not_found"
     DRIVER_NOT_FOUND = "driver_not_found"
+    END_UNKNOWN = "end_unknown"
     SUBMISSION_FAILED = "submission_failed"
     QUOTA_EXCEEDED = "quota_exceeded"
     ADMISSION_REFUSED = "admission_refused"
@@ -76,6 +77,11 @@ class EndState:
     @property
     def succeeded(self) -> bool:
         return self.state is State.SUCCEEDED
+
+    @property
+    def may_have_succeeded(self) -> bool:
+        """If so, the job must not be run again."""
+        return self.succeeded or self.cause is Cause.END_UNKNOWN
 
     def to_json(self) -> Json:
         return {

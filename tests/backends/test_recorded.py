@@ -8,8 +8,8 @@ from airflow_spark_lifecycle.kube.resources import JOBS, labels_of
 from airflow_spark_lifecycle.lifecycle.api import as_application, as_driver
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.application import read_submit_job
-from airflow_spark_lifecycle.model.driver import read_event
-from airflow_spark_lifecycle.model.observed_state import Events, Snapshot, StateTracker
+from airflow_spark_lifecycle.model.driver import Events, StatusReason, read_event
+from airflow_spark_lifecycle.model.observed_state import Snapshot, StateTracker
 from airflow_spark_lifecycle.model.verdict import Finished, NeedsEvents, judge
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, WaitSpec
 from tests.backends import traces
@@ -56,7 +56,8 @@ class Replay:
             snapshot = self._snapshot(objects)
             while isinstance(verdict := judge(tracker.observed(snapshot, now), self.wait_spec), NeedsEvents):
                 events = [obj for obj in _of("Event", objects) if obj["involvedObject"]["uid"] == verdict.driver.uid]
-                tracker.notice_events(verdict.driver, Events(list(map(read_event, events)), now))
+                # Of a kubelet's events, the recorder keeps only Killing.
+                tracker.notice_events(verdict.driver, Events([StatusReason("Started"), *map(read_event, events)], now))
             if isinstance(verdict, Finished):
                 return verdict.outcome
         return None

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from airflow_spark_lifecycle.model import metadata_keys
-from airflow_spark_lifecycle.model.driver import StatusReason
+from airflow_spark_lifecycle.model.driver import Events, StatusReason
 from airflow_spark_lifecycle.model.identity import TryToken
-from airflow_spark_lifecycle.model.observed_state import Events, Snapshot, StateTracker
+from airflow_spark_lifecycle.model.observed_state import Snapshot, StateTracker
 from airflow_spark_lifecycle.model.outcome import Attempt, Cause, EndState, Record, State
 from airflow_spark_lifecycle.model.verdict import Finished, NeedsEvents, Waiting, judge
 from airflow_spark_lifecycle.model.wait_spec import JobOptions, WaitRole, WaitSpec
@@ -15,6 +15,7 @@ from tests.model.builders import application, at, driver, exited, stamp
 
 WAIT_SPEC = WaitSpec(application().target, WaitRole.MANAGER, JobOptions(startup_seconds=600, queue_seconds=3600))
 UNKNOWN = exited(137, "ContainerStatusUnknown")
+STARTED = StatusReason("Started", container=metadata_keys.DRIVER_CONTAINER)
 
 
 def verdict_on(app, *versions, now=100, events=None, wait_spec=WAIT_SPEC):
@@ -69,10 +70,45 @@ def test_a_termination_that_the_kubelet_made_up_is_no_exit_code():
 def test_only_a_killing_event_for_the_drivers_own_container_is_evidence(killed, state):
     ended = driver(phase="Succeeded", state=exited(0), deleted=51)
 
-    assert (
-        result(verdict_on(application("COMPLETED"), ended, events=[StatusReason("Killing", container=killed)]))[0]
-        == state
-    )
+    events = [STARTED, StatusReason("Killing", container=killed)]
+
+    assert result(verdict_on(application("COMPLETED"), ended, events=events))[0] == state
+
+
+HOUR = 3600
+
+
+@pytest.mark.parametrize(
+    ("ran", "ago", "events", "cause"),
+    [
+        pytest.param(50, 2 * HOUR, [], "end_unknown", id="expired"),
+        pytest.param(50, 2 * HOUR, [STARTED], "completed", id="older events last"),
+        pytest.param(50, 2 * HOUR, [StatusReason("Killing", container="a-sidecar")], "end_unknown", id="a later one"),
+        pytest.param(5 * HOUR, 5, [], "completed", id="a long job that has just ended"),
+        pytest.param(5 * HOUR, HOUR - 60, [], "completed", id="within the hour"),
+        pytest.param(5 * HOUR, HOUR - 20, [], "end_unknown", id="its grace period began before that"),
+        pytest.param(1200, 5, [], "completed", id="a cluster that keeps events briefly"),
+        pytest.param(1200, 900, [], "end_unknown", id="and a late look at it"),
+        pytest.param(50, 5, [], "end_unknown", id="a cluster that keeps none"),
+    ],
+)
+def test_a_missing_killing_event_proves_a_success_only_if_it_would_still_be_there(ran, ago, events, cause):
+    ended = driver(phase="Succeeded", state=exited(0, finished=ran), deleted=ran + 1)
+
+    assert result(verdict_on(application("COMPLETED"), ended, now=ran + ago, events=events))[1] == cause
+
+
+def test_a_driver_that_the_kubelet_evicted_is_not_green_once_its_events_have_expired():
+    ended = driver(phase="Failed", state=exited(0), conditions=disrupted("TerminationByKubelet", 51))
+
+    assert result(verdict_on(application("FAILED"), ended, now=2 * HOUR, events=[])) == ("lost", "end_unknown")
+
+
+def test_an_operator_gets_no_chance_to_rerun_a_job_whose_end_is_unknown():
+    restarting = application(spec={"restartPolicy": {"type": "OnFailure", "onFailureRetries": 3}})
+    ended = driver(phase="Succeeded", state=exited(0), deleted=51)
+
+    assert result(verdict_on(restarting, ended, now=2 * HOUR, events=[])) == ("lost", "end_unknown")
 
 
 @pytest.mark.parametrize(

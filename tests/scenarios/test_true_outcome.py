@@ -5,7 +5,7 @@ import pytest
 
 from airflow_spark_lifecycle import SparkInfrastructureError, SparkJobError
 from airflow_spark_lifecycle.compat import AirflowSkipException
-from airflow_spark_lifecycle.kube.resources import finalizers_of, is_deleting, labels_of
+from airflow_spark_lifecycle.kube.resources import EVENTS, Ref, finalizers_of, is_deleting, labels_of
 from airflow_spark_lifecycle.model import metadata_keys
 from tests.scenarios.jobs import AT_ONCE, FAULT_PREFIX, LASTING_SIDECAR, Job
 from tests.support.waiting import eventually
@@ -138,6 +138,31 @@ def test_deleted_driver_that_exits_zero_was_interrupted(world, task, watch_begin
 
     assert isinstance(run.error(), SparkInfrastructureError)
     assert (run.outcome["state"], run.outcome["cause"], run.outcome["exit_code"]) == ("failed", "interrupted", 0)
+    world.assert_nothing_left(drivers=1)
+
+
+def expire_events(world):
+    for event in world.run(world.client.list(EVENTS, world.namespace)):
+        world.run(world.client.delete(Ref.to(EVENTS, event)))
+
+
+@pytest.mark.tiers("sandbox", "node")
+@pytest.mark.modes("deferred")
+@pytest.mark.parametrize(("was_stopped", "cause"), [(True, "end_unknown"), (False, "completed")])
+def test_deleted_driver_that_exited_zero_is_first_seen_after_its_events_are_gone(world, task, was_stopped, cause):
+    run = task(Job(on_sigterm=0, restarts=1)).start(paused=True)
+    driver = world.running_driver()
+    if not was_stopped:
+        world.exit(driver, 0)
+        world.driver(holds=lambda pod: pod["status"]["phase"] == "Succeeded")
+    world.delete(driver)
+    world.ended_driver()
+    expire_events(world)
+    run.resume()
+
+    outcome = run.error().outcome if was_stopped else run.result()
+
+    assert (outcome["state"], outcome["cause"]) == ("lost" if was_stopped else "succeeded", cause)
     world.assert_nothing_left(drivers=1)
 
 

@@ -87,6 +87,17 @@ def test_it_tells_a_trapped_sigterm_from_a_success_when_the_event_is_lost(site):
     assert recorded(site.reread(site.application())) == [("failed", "interrupted")]
 
 
+def test_it_records_a_trapped_sigterm_that_came_before_it_started(site):
+    driver = site.running(Job(on_sigterm=0), wait_for_completion=False)
+    site.delete(driver)
+    site.ended_driver()
+
+    with watching(site):
+        site.until_gone(driver)
+
+    assert recorded(site.reread(site.application())) == [("failed", "interrupted")]
+
+
 def test_a_release_that_has_to_wait_for_a_submitting_operator_is_no_failure(site):
     driver = site.stopped_before_the_operator_wrote_a_status()
 

@@ -168,6 +168,7 @@ class PodWorker:
                     await self._event(container, "Warning", "Failed", f"Error: {error}")
                 await asyncio.sleep(pause)
             else:
+                await self._event(container, "Normal", "Started", f"Started container {container.name}")
                 container.start(how)
                 return
 

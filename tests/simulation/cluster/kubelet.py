@@ -146,6 +146,7 @@ class Run:
             if self.behaviour.seconds is not None:
                 self._loop.outside(self.behaviour.seconds, self._finish)
             if self.is_driver:
+                self._emit("Started", self.container)
                 self._world.checks.one_run.starting(self)
                 self._world.reach("driver started")
             if self.behaviour.executor:
@@ -182,12 +183,13 @@ class Run:
         self._soon(self._report)
 
     def _emit_killing(self, container):
-        if not self.is_driver or self._world.scenario.drops_events:
-            return None
+        return self._emit("Killing", container) if self.is_driver and not self._world.scenario.drops_events else None
+
+    def _emit(self, reason, container):
         subject = {"uid": self.uid, "fieldPath": f"spec.containers{{{container}}}"}
-        event = {"apiVersion": "v1", "kind": "Event", "metadata": {"name": f"{self.uid}.{container}"}}
+        event = {"apiVersion": "v1", "kind": "Event", "metadata": {"name": f"{self.uid}.{container}.{reason}"}}
         with suppress(Refusal):
-            return uid_of(self._store.create({**event, "reason": "Killing", "involvedObject": subject}, "node"))
+            return uid_of(self._store.create({**event, "reason": reason, "involvedObject": subject}, "node"))
 
     def _report(self):
         if self.node_is_lost or self.pod is None:
