@@ -1,9 +1,11 @@
-# The service account `spark`, for Spark's drivers. Apply it to each namespace where Spark runs:
+# The service account `spark`, for Spark's drivers, as `spark-lifecycle rbac` prints it too:
 #
 #   kubectl apply --namespace JOBS -f deploy/driver.yaml
 #
 # You don't need it where your Spark operator has made an account for drivers, and Apache's chart gives its own the
 # same name. docs/permissions.md says what each verb is for.
+#
+# scripts/update_deploy.py writes the rules.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -14,23 +16,18 @@ kind: Role
 metadata:
   name: spark-lifecycle-driver
 rules:
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [get, list, watch, create, patch, delete, deletecollection]
-  - apiGroups: [""]
+  - apiGroups: ['']
     resources: [configmaps]
     verbs: [create, deletecollection]
-  - apiGroups: [""]
+  - apiGroups: ['']
+    resources: [persistentvolumeclaims]
+    verbs: [list, create, deletecollection]
+  - apiGroups: ['']
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete, deletecollection]
+  - apiGroups: ['']
     resources: [services]
     verbs: [deletecollection]
-  # Spark lists and deletes claims even if the job has none.
-  - apiGroups: [""]
-    resources: [persistentvolumeclaims]
-    verbs: [list, deletecollection]
-  # Only for executors' volumes with `claimName=OnDemand`.
-  - apiGroups: [""]
-    resources: [persistentvolumeclaims]
-    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,9 +1,12 @@
-# The sweeper. Set the image and the deployment id below, then: kubectl apply -f deploy/sweeper.yaml
+# A sweeper outside Airflow. It is optional, since Airflow's scheduler runs one.
+# Set the image and the deployment id below, then: kubectl apply -f deploy/sweeper.yaml
 #
 # No image is published. Use your Airflow's, if it has this package, or build one as deploy/Dockerfile says.
 #
 # It has a namespace of its own and a cluster-wide binding, because deleting a job namespace takes the Roles in it,
 # and that is when the sweeper is needed most.
+#
+# scripts/update_deploy.py writes the rules.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -22,22 +25,21 @@ kind: ClusterRole
 metadata:
   name: spark-lifecycle-sweeper
 rules:
-  - apiGroups: [sparkoperator.k8s.io, spark.apache.org, spark.stackable.tech]
-    resources: [sparkapplications]
-    verbs: [get, list, watch, patch, delete]
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [get, list, watch, patch, delete]
-  - apiGroups: [""]
+  - apiGroups: ['']
     resources: [events]
     verbs: [list]
-  - apiGroups: [""]
-    resources: [namespaces]
-    verbs: [get, list, watch]
-  # Only for Stackable.
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, delete]
+  - apiGroups: ['']
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: ['']
+    resources: [pods]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [spark.apache.org, spark.stackable.tech, sparkoperator.k8s.io]
+    resources: [sparkapplications]
+    verbs: [get, list, watch, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -27,6 +27,7 @@ for source in "file://$(echo "$scratch"/dist/*.whl)" "git+file://$checkout"; do
     done
     test -s "$installed/ui/static/index.html"
     test -s "$installed"/listener/*.jar
+    spark-lifecycle rbac --namespace jobs >log 2>&1 && grep -q 'kind: ClusterRoleBinding' log || { cat log; exit 1; }
     [[ -d $AIRFLOW_HOME ]] || airflow db migrate >log 2>&1 || { cat log; exit 1; }
     airflow plugins --output json >log 2>&1 && grep -q 'spark-lifecycle/index.html' log || { cat log; exit 1; }
     if ! { spark-lifecycle sandbox run -- airflow dags test spark_pi >log 2>&1 \

@@ -6,16 +6,13 @@ import argparse
 import asyncio
 import signal
 
-import pendulum
-
-from airflow_spark_lifecycle.backends.protocol import Backend
+from airflow_spark_lifecycle.backends.manifest import ManifestBackend
 from airflow_spark_lifecycle.backends.registry import operators_with, versions_of
-from airflow_spark_lifecycle.cli import accounts, helm_chart, metadata_database
-from airflow_spark_lifecycle.cli.check_accounts import AccountChecks
+from airflow_spark_lifecycle.cli import accounts, helm_chart
+from airflow_spark_lifecycle.cli.check_accounts import AccountChecks, parts_played_by
 from airflow_spark_lifecycle.cli.check_operator import check_operator
-from airflow_spark_lifecycle.cli.connection import DEPLOYMENT_VARIABLE, Connection, connect, has_kubeconfig
+from airflow_spark_lifecycle.cli.connection import Connection, connect, has_kubeconfig, runs_in_pod
 from airflow_spark_lifecycle.cli.findings import Finding, report
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.resources import NAMESPACES
@@ -23,12 +20,7 @@ from airflow_spark_lifecycle.kube.transport import Request
 from airflow_spark_lifecycle.lifecycle.sweeper.inventory import is_served
 
 _TERMINATED = 128 + signal.SIGTERM
-# The example DAG runs every ten minutes.
-_SWEEP_INTERVAL = pendulum.duration(hours=1)
-_WITHOUT_SWEEPER = (
-    "Without it, the job of a task that is marked failed before its trigger starts runs on. "
-    "See example_dags/spark_sweeper.py."
-)
+_COMPONENTS = ("worker", "triggerer", "driver", "sweeper")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -45,23 +37,7 @@ def run(args: argparse.Namespace) -> int:
         findings = connection.run(run_checks)
     except asyncio.CancelledError:
         return _TERMINATED
-    findings.append(_sweeper_dag(through_airflow=bool(args.conn_id)))
     return report(findings, as_json=args.json)
-
-
-def _sweeper_dag(*, through_airflow: bool) -> Finding:
-    check, operator = "sweeper DAG", "SparkSweepOperator"
-    try:
-        last = metadata_database.last_success(operator, through_airflow=through_airflow)
-    except metadata_database.Unreadable as error:
-        return Finding(check, "warning", f"Can't tell whether a {operator} runs: {error}. {_WITHOUT_SWEEPER}")
-    if last.at is None:
-        return Finding(check, "warning", f"No {operator} has succeeded, says {last.database}. {_WITHOUT_SWEEPER}")
-    at = pendulum.instance(last.at)
-    detail = f"A {operator} last succeeded {at.diff_for_humans()}, says {last.database}."
-    if at < clock.now() - _SWEEP_INTERVAL:
-        return Finding(check, "warning", f"{detail} {_WITHOUT_SWEEPER}")
-    return Finding(check, "ok", detail)
 
 
 class _Checks:
@@ -71,17 +47,33 @@ class _Checks:
         self._client, self._connection, self._args = client, connection, args
         self._namespace = connection.namespace or "default"
         self._is_from_connection = is_from_connection
-        self._operators: list[Backend] = []
+        self._operators: list[ManifestBackend] = []
 
     async def run(self) -> list[Finding]:
         # Unlike /version, discovery is refused to someone with no credentials.
         await self._client.request(Request("GET", "/api"))
         user = await accounts.own_user(self._client)
-        namespace = await self._namespace_exists()
+        is_admin = await accounts.may_do_everything(self._client, self._namespace)
+        # A kubeconfig's path or plugin can lead an administrator to their own credentials, even in a connection.
+        own_parts = frozenset[str]() if is_admin else self._own_parts(user)
+        namespace = await self._namespace_exists(is_airflows=bool(own_parts))
         findings = [await self._connects(user), namespace, await self._crds()]
         if namespace.status != "failed":
-            findings += [*await self._operators_answer(), *await self._accounts(user)]
-        return [*findings, self._deployment_id()]
+            answers = await self._operators_answer()
+            # No account needs rights to an operator that runs nothing.
+            live = [each for each, found in zip(self._operators, answers, strict=True) if found.status != "warning"]
+            findings += [*answers, *await self._accounts(live, user, is_admin, own_parts)]
+        if self._connection.deployment_id:
+            findings.append(Finding("deployment_id", "ok", self._connection.deployment_id))
+        return findings
+
+    def _own_parts(self, user: str | None) -> frozenset[str]:
+        return parts_played_by(
+            user,
+            said={part for part in _COMPONENTS if None in (getattr(self._args, part) or ())},
+            is_from_connection=self._is_from_connection,
+            is_beside_airflow=bool(self._args.conn_id) or runs_in_pod(),
+        )
 
     async def _connects(self, user: str | None) -> Finding:
         version = (await self._client.request(Request("GET", "/version"))).get("gitVersion")
@@ -107,17 +99,18 @@ class _Checks:
             )
         return Finding("CRDs", "ok", ", ".join(served))
 
-    async def _namespace_exists(self) -> Finding:
+    async def _namespace_exists(self, *, is_airflows: bool) -> Finding:
         if "namespace" in self._args.skip:
             return Finding.skipped("namespace")
         if not await accounts.may(self._client, self._namespace, NAMESPACES, "get"):
-            return Finding("namespace", "unchecked", f"These credentials may not read namespace {self._namespace}.")
+            detail = f"These credentials may not read namespace {self._namespace}."
+            return Finding("namespace", "skipped" if is_airflows else "unchecked", detail)
         if await self._client.get(NAMESPACES, None, self._namespace) is None:
             return Finding("namespace", "failed", f"There is no namespace {self._namespace}.")
         return Finding("namespace", "ok", self._namespace)
 
     async def _operators_answer(self) -> list[Finding]:
-        async def check(operator: Backend) -> Finding:
+        async def check(operator: ManifestBackend) -> Finding:
             if not {"operator", operator.resource.group}.isdisjoint(self._args.skip):
                 return Finding.skipped(f"operator {operator.resource.group}")
             return await check_operator(self._client, operator, self._namespace, self._args.timeout)
@@ -130,23 +123,23 @@ class _Checks:
             findings.append(result)
         return findings
 
-    async def _accounts(self, user: str | None) -> list[Finding]:
-        releases = await helm_chart.find_releases(self._client)
-        is_admin = await accounts.may_do_everything(self._client, self._namespace)
+    async def _accounts(
+        self, operators: list[ManifestBackend], user: str | None, is_admin: bool, own_parts: frozenset[str]
+    ) -> list[Finding]:
+        releases, skip = await helm_chart.find_releases(self._client), self._args.skip
+        named = {part: getattr(self._args, part) or () for part in _COMPONENTS if part not in skip}
         checks = AccountChecks(
-            self._client, self._namespace, self._operators, releases, user, is_admin, self._is_from_connection
+            self._client,
+            self._namespace,
+            operators,
+            releases,
+            named,
+            user,
+            is_admin,
+            own_parts,
+            self._is_from_connection,
         )
         findings = []
-        for component in ("worker", "triggerer", "driver", "sweeper"):
-            if component in self._args.skip:
-                findings.append(Finding.skipped(component))
-            else:
-                findings += await checks.check(component, getattr(self._args, component) or ())
+        for component in _COMPONENTS:
+            findings += [Finding.skipped(component)] if component in skip else await checks.check(component)
         return findings
-
-    def _deployment_id(self) -> Finding:
-        if self._connection.deployment_id:
-            return Finding("deployment_id", "ok", self._connection.deployment_id)
-        where = "Airflow's configuration" if self._args.conn_id else DEPLOYMENT_VARIABLE
-        detail = f"Not set in {where}. Two Airflows without one would adopt and sweep each other's jobs."
-        return Finding("deployment_id", "warning", detail)

@@ -2,23 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 
-from airflow_spark_lifecycle.backends.protocol import Backend
+from airflow_spark_lifecycle.backends.manifest import ManifestBackend
 from airflow_spark_lifecycle.backends.registry import NATIVE
-from airflow_spark_lifecycle.cli import accounts
-from airflow_spark_lifecycle.cli.accounts import SERVICE_ACCOUNTS, USUAL_ACCOUNTS, Account
+from airflow_spark_lifecycle.cli import accounts, roles
+from airflow_spark_lifecycle.cli.accounts import SERVICE_ACCOUNTS
 from airflow_spark_lifecycle.cli.findings import Finding
 from airflow_spark_lifecycle.cli.helm_chart import Release
+from airflow_spark_lifecycle.cli.roles import Account
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.permissions import Permission
 from airflow_spark_lifecycle.kube.resources import SECRETS
 
-# Those of deploy/driver.yaml and Apache's chart, and of Kubeflow's chart.
-_USUAL_DRIVERS = ("spark", "spark-operator-spark")
+# Ours and that of Apache's chart, and that of Kubeflow's chart.
+_USUAL_DRIVERS = (roles.DRIVER_ACCOUNT, "spark-operator-spark")
 _MAY_NOT_READ = "These credentials may not read service accounts."
+_PARTS = {"worker": {"worker"}, "scheduler": {"worker", "sweeper"}, "triggerer": {"triggerer", "sweeper"}}
+
+
+def parts_played_by(
+    user: str | None, *, said: Collection[str], is_from_connection: bool, is_beside_airflow: bool
+) -> frozenset[str]:
+    """Which of Airflow's parts use these credentials. None do if they seem to be a person's.
+
+    `said` has the parts that were given as `self`. A connection's own kubeconfig serves every part.
+    """
+    component = _component_in(user)
+    if is_from_connection and component != "triggerer":
+        return frozenset({"worker", "triggerer", "sweeper"})
+    if said:
+        return frozenset({*said, "sweeper"} if "triggerer" in said else said)
+    if component is not None:
+        return frozenset(_PARTS[component])
+    return frozenset({"worker", "triggerer", "sweeper"} if is_beside_airflow else ())
+
+
+def _component_in(user: str | None) -> str | None:
+    """As in the names of the Helm chart's accounts: prod-airflow-worker, or prod-airflow-worker-kubernetes."""
+    found = re.fullmatch(r"system:serviceaccount:.*:(?:.*-)?(worker|scheduler|triggerer)(?:-.*)?", user or "")
+    return found[1] if found else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,33 +52,45 @@ class AccountChecks:
     client: Client
     namespace: str
     """Where Spark runs."""
-    operators: Sequence[Backend]
+    operators: Sequence[ManifestBackend]
     releases: Sequence[Release]
+    named: Mapping[str, Sequence[tuple[str, str] | None]]
+    """For each component that isn't skipped. None stands for these credentials, and an empty namespace for Spark's."""
     user: str | None
     """Who runs the command, if the API server says."""
     is_admin: bool
+    own_parts: Collection[str]
+    """The parts of Airflow that use these credentials."""
     is_from_connection: bool
-    """Whether these credentials come from an Airflow connection's own kubeconfig, which tasks and triggers use too."""
+    """Whether they come from an Airflow connection's own kubeconfig, which is then used in place of any account."""
 
-    async def check(self, component: str, named: Sequence[tuple[str, str] | None]) -> list[Finding]:
-        """In `named`, None stands for these credentials, and an empty namespace for the one where Spark runs."""
-        chosen = [each and Account(each[0] or self.namespace, each[1]) for each in named]
-        if self.is_from_connection and component in ("worker", "triggerer"):
-            # The kubeconfig's path or plugin can lead an administrator to their own credentials.
-            if not self.is_admin:
-                chosen.append(None)
-            elif not chosen:
-                return [self._unknown(component, "Here the connection gives an administrator's credentials.")]
-        if chosen:
+    async def check(self, component: str) -> list[Finding]:
+        if chosen := [each and Account(each[0] or self.namespace, each[1]) for each in self.named[component]]:
+            chosen += [None] if self.is_from_connection and component in self.own_parts else []
             return [await self._account(component, account) for account in dict.fromkeys(chosen)]
-        if component == "driver":
-            return await self._usual_drivers()
-        return await (self._usual_sweeper() if component == "sweeper" else self._usual_airflow(component))
+        if self.is_from_connection and self.is_admin and component in ("worker", "triggerer"):
+            return [self._unknown(component, "Here the connection gives an administrator's credentials.")]
+        if component in self.own_parts:
+            return [await self._own(component)]
+        if component == "sweeper":
+            return await self._usual_schedulers()
+        findings = await (self._usual_drivers() if component == "driver" else self._usual_airflow(component))
+        if not self.own_parts:
+            return findings
+        out_of_sight = Finding(component, "skipped", "Airflow's credentials can't check it. An administrator's can.")
+        return [out_of_sight if each.status == "unchecked" else each for each in findings]
+
+    async def _own(self, component: str) -> Finding:
+        finding = await self._account(component, None)
+        if (component, _component_in(self.user), finding.status) == ("worker", "scheduler", "failed"):
+            return replace(finding, status="warning", detail=f"{finding.detail} Only LocalExecutor needs that.")
+        return finding
+
+    def _likely_releases(self) -> Sequence[Release]:
+        return [r for r in self.releases if (r.namespace, r.name) == ("airflow", "airflow")] or self.releases
 
     async def _usual_airflow(self, component: str) -> list[Finding]:
-        usual = USUAL_ACCOUNTS[component][0]
-        releases = [each for each in self.releases if (each.namespace, each.name) == ("airflow", "airflow")]
-        releases = releases or list(self.releases)
+        usual, releases = roles.chart_accounts()[component][0], self._likely_releases()
         if len(releases) > 1:
             return [self._unknown(component, f"There are several Airflows: {', '.join(map(str, releases))}.")]
         if releases:
@@ -82,18 +120,24 @@ class AccountChecks:
             return [Finding("driver", "unchecked", _MAY_NOT_READ)]
         detail = (
             f"Namespace {self.namespace} has no account {' or '.join(_USUAL_DRIVERS)}. "
-            "Apply deploy/driver.yaml, or name yours with --driver NAME."
+            "Apply what `spark-lifecycle rbac` prints, or name yours with --driver NAME."
         )
-        return [Finding("driver", "unchecked", detail)]
+        # Only a Spark operator could still make one.
+        return [Finding("driver", "unchecked" if self.operators else "failed", detail)]
 
-    async def _usual_sweeper(self) -> list[Finding]:
-        [usual] = USUAL_ACCOUNTS["sweeper"]
-        if exists := await self._exists(usual):
-            return [await self._account("sweeper", usual)]
-        if exists is None:
-            return [Finding("sweeper", "unchecked", _MAY_NOT_READ)]
-        detail = f"There is no account {usual}. Apply deploy/sweeper.yaml, or name yours with --sweeper NAMESPACE/NAME."
-        return [Finding("sweeper", "warning", detail)]
+    async def _usual_schedulers(self) -> list[Finding]:
+        """Those of the Airflow whose worker or triggerer is checked. A managed Airflow's have no service account."""
+        given = [self.named[part] for part in ("worker", "triggerer") if part in self.named]
+        named = {each for some in given for each in some}
+        releases = [each for each in self.releases if not named.isdisjoint((*each.workers, *each.triggerers))]
+        found: Sequence[Account] = ()
+        if given and not (named or self.is_from_connection):
+            releases, usual = list(self._likely_releases()), roles.chart_accounts()["sweeper"][0]
+            found = [usual] if not releases and await self._exists(usual) else ()
+        if len(releases) == 1:
+            found = releases[0].schedulers
+        detail = "Found no account of the scheduler, which runs the sweeper. Name it with --sweeper NAMESPACE/NAME."
+        return [await self._account("sweeper", each) for each in found] or [Finding("sweeper", "skipped", detail)]
 
     async def _exists(self, account: Account) -> bool | None:
         """None if these credentials may not know."""
@@ -124,34 +168,52 @@ class AccountChecks:
         return Finding(title, "unchecked", f"The name has the permissions, but may have no account. {_MAY_NOT_READ}")
 
     async def _permissions(self, title: str, component: str, account: Account | None) -> Finding:
-        # The sweeper needs a ClusterRole, because a Role is deleted with its namespace.
-        namespace = None if component == "sweeper" else self.namespace
-        wanted = accounts.permissions_for(component, [*self.operators, NATIVE])
-        other = account if account and account.user != self.user else None
+        backends, other = [*self.operators, NATIVE], account if account and account.user != self.user else None
+        namespace: str | None = self.namespace
+        wanted = roles.permissions_for(component, backends)
         missing = await accounts.missing_for(self.client, other, namespace, wanted)
+        cost = self._cost_short_of_failure(component, missing)
+        if component == "sweeper" and (cost or not missing):
+            across = roles.across_the_cluster(self._used_operators(component, missing) or [NATIVE])
+            if missing_across := await accounts.missing_for(self.client, other, None, across):
+                namespace, wanted, missing = None, across, missing_across
+                cost = "Deleting the namespace can then hang on the finalizers of our jobs."
         subject = self.user if account is None and self.user else "It"
         place = f"in namespace {namespace}" if namespace else "across the cluster"
         if not missing:
             return Finding(title, "ok", f"{subject} has all that it needs {place}.")
         lacks = f"lacks {place}: {_listed(missing)}" if len(missing) < len(wanted) else f"has no permissions {place}"
-        cost = self._cost_short_of_failure(component, missing)
         name = "-".join(("spark-lifecycle", component, *(account or ()), "extra"))
         return Finding(
             title,
             "warning" if cost else "failed",
             f"{subject} {lacks}. {cost or ''}".strip(),
             list(map(str, missing)),
-            accounts.role_granting(name, namespace, missing, account),
+            roles.granting(name, namespace, missing, [account.subject] if account else []),
         )
+
+    def _used_operators(self, component: str, missing: Sequence[Permission]) -> list[ManifestBackend]:
+        """Those that were named, and those whose applications the account may create or delete."""
+        held = roles.permissions_for(component, self.operators).difference(missing)
+        return [
+            each
+            for each in self.operators
+            if each.is_vendors or Permission.on(each.resource, "create", "delete") & held
+        ]
 
     def _cost_short_of_failure(self, component: str, missing: Sequence[Permission]) -> str | None:
         if component == "driver":
-            is_minor = accounts.TO_RUN_EXECUTORS.isdisjoint(missing)
+            is_minor = roles.TO_RUN_EXECUTORS.isdisjoint(missing)
             return "Most jobs still run, but Spark may log errors." if is_minor else None
-        is_minor = bool(self.operators) and accounts.permissions_for(component, self.operators).isdisjoint(missing)
-        if is_minor and not Permission.on(SECRETS, "create").isdisjoint(missing):
-            return "Only SparkNativeOperator needs that, and a manifest with secret_env, connections or shipped code."
-        return "Only SparkNativeOperator needs that." if is_minor else None
+        used = self._used_operators(component, missing)
+        if not roles.permissions_for(component, used or [NATIVE]).isdisjoint(missing):
+            return None
+        users = [f"a manifest of {each.resource.group}" for each in self.operators if each not in used]
+        if not roles.permissions_for(component, [NATIVE]).isdisjoint(missing):
+            users.append("SparkNativeOperator")
+        if not Permission.on(SECRETS, "create").isdisjoint(missing):
+            users.append("a manifest with secret_env, connections or shipped code")
+        return f"That is only for {', and '.join(users)}."
 
 
 def _listed(permissions: Sequence[Permission]) -> str:

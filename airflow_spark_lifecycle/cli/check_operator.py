@@ -8,12 +8,13 @@ from __future__ import annotations
 import asyncio
 import secrets
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 import pendulum
 
 from airflow_spark_lifecycle.backends.apache import Apache
 from airflow_spark_lifecycle.backends.kubeflow import Kubeflow
-from airflow_spark_lifecycle.backends.protocol import Backend
+from airflow_spark_lifecycle.backends.manifest import ManifestBackend
 from airflow_spark_lifecycle.backends.stackable import Stackable
 from airflow_spark_lifecycle.cli import accounts
 from airflow_spark_lifecycle.cli.findings import Finding
@@ -21,6 +22,7 @@ from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import Conflict, Forbidden, Invalid, KubeError
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.resources import Object, Ref, Resource, Selector, dig, finalizers_of
+from airflow_spark_lifecycle.lifecycle.sweeper.inventory import OURS
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.stored import EPOCH, parse_time
 
@@ -28,6 +30,7 @@ _LABEL = metadata_keys.PREFIX + "check"
 _VERBS = ("create", "get", "list", "delete")
 _POLL_SECONDS = 0.25
 _DELETION_SECONDS = 30
+_SECONDS_IN_USE, _SECONDS_OTHERWISE = 30, 5
 # By then the check that created it must have been killed.
 _ABANDONED_AFTER = pendulum.duration(hours=1)
 
@@ -58,12 +61,20 @@ _SPECS: dict[type, Object] = {
 }
 
 
-async def check_operator(client: Client, operator: Backend, namespace: str, timeout: float) -> Finding:
-    resource = operator.resource
-    title, name = f"operator {resource.group}", f"spark-lifecycle-check-{secrets.token_hex(4)}"
+async def check_operator(client: Client, operator: ManifestBackend, namespace: str, timeout: float | None) -> Finding:
+    """Trouble with an operator is only a warning, unless it was named or has an application of a task's here."""
+    resource, title = operator.resource, f"operator {operator.resource.group}"
     if not await accounts.may(client, namespace, resource, *_VERBS):
-        return Finding(title, "unchecked", f"These credentials may not create, read and delete {resource} here.")
+        return Finding(title, "skipped", f"These credentials may not create, read and delete {resource} here.")
+    try:
+        is_in_use = operator.is_vendors or bool(await client.list(resource, namespace, OURS))
+    except KubeError as error:
+        # As when the CRD's conversion webhook went with its operator.
+        return Finding(title, "warning", f"Could not list its applications: {error}")
+    if timeout is None:
+        timeout = _SECONDS_IN_USE if is_in_use else _SECONDS_OTHERWISE
     await _delete_abandoned(client, resource, namespace)
+    name = f"spark-lifecycle-check-{secrets.token_hex(4)}"
     body = {
         "apiVersion": resource.api_version,
         "kind": resource.kind,
@@ -77,7 +88,9 @@ async def check_operator(client: Client, operator: Backend, namespace: str, time
     if left is not None:
         held_by = ", ".join(finalizers_of(left))
         return Finding(title, "failed", f"The test application {name} was deleted, but {held_by} still holds it.")
-    return finding
+    if finding.status == "ok" or is_in_use:
+        return finding
+    return replace(finding, status="warning", detail=f"{finding.detail} That matters only if your tasks use it.")
 
 
 async def _ask(client: Client, title: str, resource: Resource, namespace: str, body: Object, timeout: float) -> Finding:
@@ -95,7 +108,7 @@ async def _ask(client: Client, title: str, resource: Resource, namespace: str, b
             return Finding(title, "ok", f"It answered a test application in namespace {namespace}.")
     detail = (
         f"No answer to a test application in {timeout:g} s. Is the operator running, and does it watch "
-        f"namespace {namespace}? If you don't use it, add: --skip {resource.group}"
+        f"namespace {namespace}? If it is slow, raise --timeout."
     )
     return Finding(title, "failed", detail)
 

@@ -72,6 +72,10 @@ def _api_groups(args: argparse.Namespace) -> Sequence[str]:
     return [settings.text("api_groups")]
 
 
+def runs_in_pod() -> bool:
+    return "KUBERNETES_SERVICE_HOST" in os.environ
+
+
 def has_kubeconfig(conn_id: str) -> bool:
     from airflow_spark_lifecycle.hooks.connection import ClusterAddress
 
@@ -95,7 +99,7 @@ def _from_environment() -> tuple[ConfigurationLoader, str, str]:
         context = config.list_kube_config_contexts(files)[1]["context"]
         return _loader(config.load_kube_config, config_file=files), context.get("namespace") or "default", deployment_id
     # A mistyped KUBECONFIG must not lead to the cluster that this happens to run in.
-    if named or "KUBERNETES_SERVICE_HOST" not in os.environ:
+    if named or not runs_in_pod():
         raise FileNotFoundError(f"there is no kubeconfig at {files}. Set KUBECONFIG, or give --conn-id.")
     return _loader(config.load_incluster_config), _POD_NAMESPACE_FILE.read_text().strip(), deployment_id
 

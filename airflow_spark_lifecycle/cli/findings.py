@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-import yaml
-
-from airflow_spark_lifecycle.cli import output
+from airflow_spark_lifecycle.cli import output, roles
 from airflow_spark_lifecycle.kube.resources import Object
 
 _STYLES = {"ok": "green", "skipped": "dim", "warning": "yellow", "unchecked": "magenta", "failed": "red"}
@@ -46,7 +44,7 @@ def report(findings: Sequence[Finding], *, as_json: bool) -> int:
             print("Passed, with warnings." if _kinds(findings, "warning") else "Passed.")
         if mend := [document for finding in findings for document in finding.mend]:
             print("\n# This grants what is missing:")
-            print(yaml.safe_dump_all(mend, explicit_start=True, sort_keys=False, default_flow_style=None), end="")
+            print(roles.as_yaml(mend), end="")
     return _FAILED if failed else _INCOMPLETE if unchecked else 0
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from airflow_spark_lifecycle.cli.accounts import SERVICE_ACCOUNTS, Account, may
+from airflow_spark_lifecycle.cli.accounts import SERVICE_ACCOUNTS, may
+from airflow_spark_lifecycle.cli.roles import Account
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.resources import Object, Resource, Selector, dig, labels_of
 
@@ -21,6 +22,7 @@ class Release:
     workers: Sequence[Account]
     """Every account that is known to run tasks."""
     triggerers: Sequence[Account]
+    schedulers: Sequence[Account]
     has_unknown_workers: bool
     """Tasks may also run under an account that the chart didn't create."""
 
@@ -52,6 +54,7 @@ def read_release(namespace: str, name: str, objects: Sequence[Object]) -> Releas
         name,
         workers=accounts([*of("worker"), *local_schedulers]),
         triggerers=accounts(of("triggerer")),
+        schedulers=accounts(of("scheduler")),
         has_unknown_workers=not of("worker") and executors != {"LocalExecutor"},
     )
 

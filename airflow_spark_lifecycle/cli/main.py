@@ -44,7 +44,7 @@ def _add_commands(subparsers: argparse._SubParsersAction[argparse.ArgumentParser
         return parser
 
     _add_rbac_options(command("rbac", "print the Roles, bindings and drivers' account to apply for a namespace"))
-    _add_check_options(command("check", "check the connection, the Spark operator, each account and the sweeper"))
+    _add_check_options(command("check", "check the connection, the Spark operators and each account"))
 
     ls = command("ls", "list the applications that tasks created, with their states and finalizers")
     _add_scope(ls, required=False)
@@ -112,14 +112,14 @@ def _add_check_options(check: argparse.ArgumentParser) -> None:
         "The exit code is 1 if a check failed, and otherwise 3 if one could not be made."
     )
     check.add_argument("-n", "--namespace", type=_namespace, help="where Spark runs (default: the connection's)")
-    defaults = {"worker": "the Helm chart's", "triggerer": "the Helm chart's", "sweeper": "the one in deploy/"}
-    for component, default in defaults.items():
+    for component in ("worker", "triggerer", "sweeper"):
+        whose = "scheduler's, which runs the sweeper" if component == "sweeper" else f"{component}'s"
         check.add_argument(
             f"--{component}",
             action="append",
             type=_account,
             metavar="NAMESPACE/NAME",
-            help=f"the {component}'s service account, or 'self' for these credentials; repeatable (default: {default})",
+            help=f"a service account, or 'self' for these credentials; repeatable (default: the {whose})",
         )
     check.add_argument(
         "--driver",
@@ -140,9 +140,8 @@ def _add_check_options(check: argparse.ArgumentParser) -> None:
     check.add_argument(
         "--timeout",
         type=_duration,
-        default="30s",
         metavar="DURATION",
-        help="how long a Spark operator has to answer (default: %(default)s)",
+        help="how long a Spark operator has to answer (default: 30s if it is known to be in use, or else 5s)",
     )
     _add_cluster_options(check, deployment=True)
 

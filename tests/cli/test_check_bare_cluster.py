@@ -8,6 +8,7 @@ import pytest
 
 from airflow_spark_lifecycle.cli.helm_chart import read_release
 from tests.cli.test_check import finding, statuses
+from tests.support import tiers
 from tests.support.sandbox import OWN_KUBEFLOW_CRD, control_plane, new_namespace
 from tests.support.waiting import eventually
 from tests.sweeper.site import resource_of, shipped
@@ -72,8 +73,8 @@ def test_it_finds_the_charts_release_wherever_it_is(bare, cli):
     jobs = new_namespace(bare)
     apply(bare, jobs, shipped("rbac.yaml").values())
 
-    def check():
-        return cli("check", "-n", jobs, "--json", "--skip", "operator", kubeconfig=bare.kubeconfig)
+    def check(*arguments):
+        return cli("check", "-n", jobs, "--json", *arguments, "--skip", "operator", kubeconfig=bare.kubeconfig)
 
     install(bare, "data", "prod", "CeleryExecutor")
     result = check()
@@ -94,16 +95,27 @@ def test_it_finds_the_charts_release_wherever_it_is(bare, cli):
         "worker airflow/airflow-worker": "ok",
         "triggerer airflow/airflow-triggerer": "ok",
         f"driver {jobs}/spark": "ok",
-        "sweeper": "warning",
-        "deployment_id": "warning",
-        "sweeper DAG": "warning",
+        "sweeper airflow/airflow-scheduler": "warning",
+    }
+    assert statuses(check("--worker", "data/prod-airflow-worker"), "sweeper") == {
+        "sweeper data/prod-airflow-scheduler": "failed"
     }
 
 
-def test_a_crd_with_no_operator_fails(bare, cli):
-    result = cli("check", "--json", "--timeout", "0", kubeconfig=bare.kubeconfig)
+def test_a_crd_with_no_operator_fails_only_if_nothing_else_can_run(bare, cli):
+    tier, jobs = tiers.of_sandbox(bare), new_namespace(bare)
+    (airflow := tier.add_airflow()).allow(jobs)
+    manifests_only = [each for each in tiers.rules_of("worker") if each["resources"] != ["services"]]
 
-    assert (result.code, statuses(result, "operator")) == (1, {"operator sparkoperator.k8s.io": "failed"})
+    def check(kubeconfig, *arguments):
+        result = cli("check", "--json", "--timeout", "0", *arguments, kubeconfig=kubeconfig)
+        return result.code, finding(result, "operator")["status"]
+
+    assert check(airflow.kubeconfigs["worker"], "-n", jobs) == (0, "warning")
+    narrow = tier.add_account(jobs, "worker", manifests_only)
+    assert eventually(lambda: check(narrow), lambda found: found[1] != "skipped") == (1, "warning")
+    # That namespace has no account for drivers.
+    assert check(bare.kubeconfig, "-n", airflow.namespace, "--skip", "worker", "triggerer") == (1, "warning")
     assert bare.leftovers() == []
 
 

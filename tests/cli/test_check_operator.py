@@ -48,18 +48,32 @@ def test_each_operator_answers_the_worker_and_no_pod_is_scheduled(site, check):
 
 
 def test_credentials_that_may_not_create_an_application_cannot_tell(site, check):
-    result = check(site.sandbox.kubeconfig_for(site.namespace, "triggerer"), *ONLY_OPERATORS, "namespace")
+    result = check(site.sandbox.kubeconfig_for(site.namespace, "triggerer"), *ONLY_OPERATORS)
 
-    assert (result.code, set(statuses(result, "operator").values())) == (3, {"unchecked"})
+    assert (result.code, set(statuses(result, "operator").values())) == (0, {"skipped"})
 
 
-@pytest.mark.parametrize(("code", "status"), [(400, "unchecked"), (500, "failed")])
-def test_a_policys_refusal_tells_nothing_but_a_dead_webhook_fails(proxy, check, code, status):
+@pytest.mark.parametrize(
+    ("code", "is_in_use", "status"), [(400, True, "unchecked"), (500, True, "failed"), (500, False, "warning")]
+)
+def test_a_policys_refusal_tells_nothing_but_a_dead_webhook_fails_an_operator_in_use(
+    site, proxy, check, code, is_in_use, status
+):
+    if is_in_use:
+        site.submit()
     proxy.rule(answer(code, "the webhook's words"), verb="create", resource="sparkapplications", times=None)
 
     found = finding(check(proxy.kubeconfig, *ONLY_KUBEFLOW), f"operator {KUBEFLOW.group}")
 
     assert (found["status"], "the webhook's words" in found["detail"]) == (status, True)
+
+
+def test_a_crd_that_cannot_be_listed_is_no_failure(proxy, check):
+    proxy.rule(answer(500, "conversion webhook failed"), resource="sparkapplications", times=None)
+
+    result = check(proxy.kubeconfig, *ONLY_KUBEFLOW)
+
+    assert (result.code, finding(result, f"operator {KUBEFLOW.group}")["status"]) == (0, "warning")
 
 
 def test_a_lost_response_leaves_nothing(site, proxy, check):

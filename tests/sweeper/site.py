@@ -8,7 +8,8 @@ from pathlib import Path
 
 import yaml
 
-from airflow_spark_lifecycle.cli.accounts import Account, missing_for
+from airflow_spark_lifecycle.cli.accounts import missing_for
+from airflow_spark_lifecycle.cli.roles import Account
 from airflow_spark_lifecycle.kube.api_errors import Conflict
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.permissions import Permission

@@ -2,43 +2,27 @@
 
 import pytest
 
-from airflow_spark_lifecycle.backends.registry import NATIVE, OPERATORS
-from airflow_spark_lifecycle.cli import accounts
-from airflow_spark_lifecycle.kube.permissions import Permission
-from airflow_spark_lifecycle.kube.resources import NETWORK_POLICIES, PODS
+from airflow_spark_lifecycle.cli import roles
+from airflow_spark_lifecycle.kube.resources import PODS
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
-from tests.sweeper.site import resource_of, shipped
-
-ROLES = {"worker": "Role", "triggerer": "Role", "sweeper": "ClusterRole"}
-
-
-def granted_by(role):
-    return {
-        Permission(group, resource, verb)
-        for rule in role["rules"]
-        for group in rule["apiGroups"]
-        for resource in rule["resources"]
-        for verb in rule["verbs"]
-    }
+from scripts.update_deploy import updated
+from tests.sweeper.site import DEPLOY, resource_of, shipped
 
 
-@pytest.mark.parametrize("part", ROLES)
-def test_a_role_grants_all_that_is_needed_and_nothing_else_to_the_usual_accounts(part):
-    documents, name = shipped("rbac.yaml") | shipped("sweeper.yaml"), f"spark-lifecycle-{part}"
-    binding = documents[f"{ROLES[part]}Binding", name]
-    needed = accounts.permissions_for(part, [*OPERATORS, NATIVE])
-    # `check` doesn't ask for this, since it can't know which Spark the jobs run.
-    for_spark_4_2 = Permission.on(NETWORK_POLICIES, "create") if part == "worker" else set()
+@pytest.mark.parametrize("name", ["rbac.yaml", "driver.yaml", "sweeper.yaml"])
+def test_the_rules_are_up_to_date(name):
+    text = (DEPLOY / name).read_text()
 
-    assert granted_by(documents[ROLES[part], name]) == needed | for_spark_4_2
-    assert (binding["roleRef"]["kind"], binding["roleRef"]["name"]) == (ROLES[part], name)
-    assert tuple((each["namespace"], each["name"]) for each in binding["subjects"]) == accounts.USUAL_ACCOUNTS[part]
+    assert updated(text) == text, "Run scripts/update_deploy.py."
+    assert updated(text.replace("[get, ", "[")) == text
 
 
-def test_the_drivers_role_grants_what_check_asks_for():
-    assert granted_by(shipped("driver.yaml")["Role", "spark-lifecycle-driver"]) == accounts.permissions_for(
-        "driver", ()
-    )
+@pytest.mark.parametrize("part", ["worker", "triggerer"])
+def test_a_role_is_bound_to_the_charts_accounts(part):
+    binding = shipped("rbac.yaml")["RoleBinding", f"spark-lifecycle-{part}"]
+
+    assert binding["roleRef"]["name"] == f"spark-lifecycle-{part}"
+    assert binding["subjects"] == [each.subject for each in roles.chart_accounts()[part]]
 
 
 @pytest.mark.usefixtures("site")

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from airflow_spark_lifecycle.backends.protocol import Backend
 from airflow_spark_lifecycle.errors import Superseded
 from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import KubeError
 from airflow_spark_lifecycle.kube.backoff import Backoff
 from airflow_spark_lifecycle.kube.cluster import Cluster
-from airflow_spark_lifecycle.kube.permissions import Permission
-from airflow_spark_lifecycle.kube.resources import NAMESPACES
 from airflow_spark_lifecycle.lifecycle import api, rbac
 from airflow_spark_lifecycle.lifecycle.cleanup import clean_up_application
 from airflow_spark_lifecycle.lifecycle.monitor import Monitor
@@ -105,11 +102,6 @@ async def sweep(cluster: Cluster, policy: SweepPolicy, task_states: TaskStates |
     results = await asyncio.gather(*(sweeper.sweep_one(swept, wait_seconds=_TERMINATING_SECONDS) for swept in targets))
     report.entries = [entry for result in results for entry in result.entries]
     return report
-
-
-def permissions_to_sweep(backends: Iterable[Backend]) -> frozenset[Permission]:
-    to_wait = (rbac.to_wait(backend, WaitRole.SWEEPER, logs=False) for backend in backends)
-    return Permission.on(NAMESPACES, "get", "list", "watch").union(*to_wait)
 
 
 @dataclass(slots=True)
