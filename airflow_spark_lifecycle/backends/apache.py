@@ -211,4 +211,5 @@ def _observed_exit_code(application: Object, state: Object) -> int | None:
     driver = read_driver(
         {"spec": {"containers": [{"name": container}]}, "status": state.get("lastObservedDriverStatus")}
     )
-    return driver.termination.exit_code if driver.termination and driver.disruption is None else None
+    was_stopped = driver.disruption is not None or driver.deadline_exceeded
+    return driver.termination.exit_code if driver.termination and not was_stopped else None

@@ -103,8 +103,11 @@ class SparkApplicationBuilder:
             tracking = replace(tracking, labels={**tracking.labels, metadata_keys.API_LABEL: f"{version}.{group}"})
         add_tracking_metadata(body, tracking, hold=tracking.hold and self.backend.holds_application)
         secrets, properties = self.secrets.build(tracking)
-        self.backend.editor(body).add_properties(properties)
-        optional_fields = self.optional_fields | self.backend.prepare(body, tracking)
+        editor = self.backend.editor(body)
+        editor.add_properties(properties)
+        if tracking.active_deadline_seconds and (template := editor.driver_template()) is not None:
+            add_active_deadline(template, tracking.active_deadline_seconds)
+        optional_fields = self.optional_fields | editor.optional_fields | self.backend.prepare(body, tracking)
         return Submission(body, [(SECRETS, each) for each in secrets], optional_fields)
 
     def read_setting(self, name: str) -> Setting:
@@ -165,3 +168,11 @@ def add_driver_finalizer(template: Object) -> None:
     spec = section(template, "spec")
     # Spark crashes on a template with no list of containers.
     spec["containers"] = spec.get("containers") or [{"name": metadata_keys.DRIVER_CONTAINER}]
+
+
+def add_active_deadline(pod: Object, seconds: int) -> None:
+    """A shorter limit of the user's own stays. The annotation tells whose limit it is."""
+    own = section(pod, "spec").get("activeDeadlineSeconds")
+    if own is None or (isinstance(own, int) and own > seconds):
+        pod["spec"]["activeDeadlineSeconds"] = seconds
+        section(pod, "metadata", "annotations")[metadata_keys.ACTIVE_DEADLINE_ANNOTATION] = str(seconds)

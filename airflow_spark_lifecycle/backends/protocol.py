@@ -62,6 +62,8 @@ class TrackingMetadata:
     annotations: Mapping[str, str]
     hold: bool
     """Whether to add our finalizers."""
+    active_deadline_seconds: int | None = None
+    """When the kubelet is to end the driver, should nothing of Airflow's be running by then."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from airflow_spark_lifecycle.backends.registry import backend_for
 from airflow_spark_lifecycle.kube import clock, patches
 from airflow_spark_lifecycle.kube.api_errors import Conflict, Forbidden, KubeError, NotFound, Unauthorized, Unavailable
 from airflow_spark_lifecycle.kube.backoff import WriteTries
 from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.kube.resources import Object, annotations_of
 from airflow_spark_lifecycle.lifecycle import api, rbac
 from airflow_spark_lifecycle.lifecycle.executors.watch import ExecutorWatch
 from airflow_spark_lifecycle.lifecycle.informer import ApplicationInformer
@@ -20,7 +22,7 @@ from airflow_spark_lifecycle.lifecycle.stop import stop_application
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model import actions
 from airflow_spark_lifecycle.model.driver import Driver, Events, read_event
-from airflow_spark_lifecycle.model.metadata_keys import DRIVER_FINALIZER
+from airflow_spark_lifecycle.model.metadata_keys import ACTIVE_DEADLINE_ANNOTATION, DRIVER_FINALIZER
 from airflow_spark_lifecycle.model.observed_state import ObservedState, Snapshot, StateTracker
 from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.stored import Time, after
@@ -222,15 +224,15 @@ class Monitor:
             case actions.WriteTryToken() if application and try_token:
                 return replace(snapshot, application=await api.write_try_token(client, application, try_token))
             case actions.PreventRerun() if application:
-                self._task_log.warning(
-                    f"Deleting {application.ref}: its driver exited with 0, yet its operator would run it again."
-                )
+                self._task_log.warning(f"Deleting {application.ref}: it is over, yet its operator would run it again.")
                 await client.delete(application.ref)
                 return await self._read()
             case actions.AddFinalizer(driver=driver):
                 await patches.add_finalizer(client, driver.ref, DRIVER_FINALIZER)
             case actions.AddOwnerReference(driver=driver) if application:
                 await patches.add_owner(client, driver.ref, application.ref)
+            case actions.SetActiveDeadline(driver=driver, seconds=seconds):
+                await patches.edit(client, driver.ref, partial(_lowering_deadline, seconds))
             case actions.StopDuplicateDriver(driver=driver):
                 self._task_log.warning(f"{observed.target} has two live drivers. Stopping {driver.name}.")
                 await client.delete(driver.ref)
@@ -278,3 +280,14 @@ class Monitor:
         except (KubeError, TimeoutError) as error:
             self._task_log.warning(f"Could not stop {observed.target} yet: {str(error) or 'timed out'}")
         return True
+
+
+def _lowering_deadline(seconds: int, pod: Object) -> list[Object]:
+    """Kubernetes lets a pod's limit be set or lowered, and never raised."""
+    if pod["spec"].get("activeDeadlineSeconds", seconds + 1) <= seconds:
+        return []
+    return [
+        *patches.require_version(pod["metadata"]["resourceVersion"]),
+        {"op": "add", "path": "/spec/activeDeadlineSeconds", "value": seconds},
+        *patches.set_annotations({ACTIVE_DEADLINE_ANNOTATION: str(seconds)}, has_annotations=bool(annotations_of(pod))),
+    ]

@@ -12,6 +12,7 @@ from airflow_spark_lifecycle.backends.native.gate import scheduler_warning
 from airflow_spark_lifecycle.backends.protocol import Backend, ManifestBuilder, TrackingMetadata
 from airflow_spark_lifecycle.backends.registry import NATIVE, operators_with, vendors_build_of, versions_of
 from airflow_spark_lifecycle.errors import SubmissionError, Superseded
+from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import (
     Conflict,
     KubeError,
@@ -37,6 +38,7 @@ from airflow_spark_lifecycle.lifecycle.task_log import SILENT, TaskLog
 from airflow_spark_lifecycle.model import metadata_keys, names
 from airflow_spark_lifecycle.model.adoption import Candidate, choose, continues, latest_launch
 from airflow_spark_lifecycle.model.application import Application, Stage
+from airflow_spark_lifecycle.model.attempts import active_deadline_seconds
 from airflow_spark_lifecycle.model.driver import FINAL_PHASES, read_driver
 from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryToken, deployment_key
 from airflow_spark_lifecycle.model.launch import Launch, NoRelaunch
@@ -98,7 +100,8 @@ class SubmitRequest:
             metadata_keys.OWNER_ANNOTATION: encode(self.try_token.to_json()),
             metadata_keys.RECORD_ANNOTATION: Record().encode(),
         }
-        return TrackingMetadata(name, self.namespace, submission, labels, annotations, self.origin.options.hold)
+        limit = active_deadline_seconds(self.try_token.deadline, clock.now()) if self.try_token.deadline else None
+        return TrackingMetadata(name, self.namespace, submission, labels, annotations, self.origin.options.hold, limit)
 
     def wait_spec(self, target: ApplicationRef) -> WaitSpec:
         token = self.try_token

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from airflow_spark_lifecycle.model.application import Application
+from airflow_spark_lifecycle.model.attempts import DEADLINE_MARGIN_SECONDS, active_deadline_seconds
 from airflow_spark_lifecycle.model.driver import Driver
 from airflow_spark_lifecycle.model.observed_state import ObservedState
 from airflow_spark_lifecycle.model.outcome import Attempt, Record
@@ -29,6 +30,13 @@ class AddOwnerReference(_DriverAction):
     """Have Kubernetes delete the driver with its application."""
 
 
+@dataclass(frozen=True, slots=True)
+class SetActiveDeadline(_DriverAction):
+    """Limit a driver that was created without our limit, or that started so late that its limit is too long."""
+
+    seconds: int = field(compare=False)
+
+
 class StopDuplicateDriver(_DriverAction):
     """Stop a second live driver."""
 
@@ -44,7 +52,7 @@ class WriteTryToken:
 
 @dataclass(frozen=True, slots=True)
 class PreventRerun:
-    """Delete an application that has succeeded, before its operator runs it again. Its finalizer keeps the record."""
+    """Delete an application that is over, before its operator runs it again. Its finalizer keeps the record."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +70,7 @@ class Reread:
 Action = (
     AddFinalizer
     | AddOwnerReference
+    | SetActiveDeadline
     | StopDuplicateDriver
     | RemoveFinalizer
     | WriteTryToken
@@ -83,6 +92,7 @@ def due_actions(observed: ObservedState, wait_spec: WaitSpec, *, driver_needs_ow
             yield from _for_duplicates(observed, application)
         if _needs_try_token(application, wait_spec):
             yield WriteTryToken()
+        yield from _limiting(observed, wait_spec)
     for attempt in observed.attempts:
         driver = observed.driver_of(attempt)
         if driver is not None and driver.held and (driver.deleting or wait_spec.role is not WaitRole.SWEEPER):
@@ -105,6 +115,17 @@ def _for_new_drivers(
             yield AddFinalizer(driver.uid, driver)
         if needs_owner and application.submission is not None and not driver.application_uids:
             yield AddOwnerReference(driver.uid, driver)
+
+
+def _limiting(observed: ObservedState, wait_spec: WaitSpec) -> Iterator[Action]:
+    deadline = wait_spec.try_token.deadline if wait_spec.try_token else None
+    if deadline is None or deadline <= observed.now:
+        return
+    for driver in (each for each in observed.live if not each.deleting):
+        seconds = active_deadline_seconds(deadline, driver.accepted_at or observed.now)
+        present = driver.active_deadline_seconds
+        if present is None or (driver.accepted_at is not None and present > seconds + DEADLINE_MARGIN_SECONDS):
+            yield SetActiveDeadline(driver.uid, driver, seconds)
 
 
 def _recording(observed: ObservedState, application: Application, wait_spec: WaitSpec) -> Iterator[Action]:
@@ -147,6 +168,7 @@ def _releasing(observed: ObservedState, attempt: Attempt, driver: Driver, role: 
     """A driver is released once its exit is recorded, and its operator has seen that exit or is taking too long.
 
     A driver that may have succeeded stays held for as long as releasing it could lose that or run the job again.
+    So does one that ran out of time.
     """
     application = observed.application
     if application is None:
@@ -157,9 +179,9 @@ def _releasing(observed: ObservedState, attempt: Attempt, driver: Driver, role: 
     seen, overdue = observed.operator_has_seen(attempt), observed.now >= observed.patience_ends(attempt)
     if attempt.pod_uid not in observed.recorded or not (seen or overdue):
         return
-    if attempt.end_state.may_have_succeeded and role is WaitRole.MANAGER and not seen:
+    if attempt.end_state.forbids_restart and role is WaitRole.MANAGER and not seen:
         return  # Clean-up deletes the application first, so that its operator can't run it again.
-    if attempt.end_state.may_have_succeeded and role is not WaitRole.RECORDER and _would_rerun(application):
+    if attempt.end_state.forbids_restart and role is not WaitRole.RECORDER and _would_rerun(application):
         if application.held:
             yield PreventRerun() if observed.direct else Reread()
         return

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from airflow_spark_lifecycle.model.driver import Driver, Events, StatusReason
@@ -12,6 +13,10 @@ from airflow_spark_lifecycle.model.stored import Time, after
 UNCONFIRMED_DELETION_SECONDS = 60
 # Kubernetes evicts from a silent node after 300 s, unless the pod tolerates it.
 UNREACHABLE_SECONDS = 600
+# While Airflow runs, our own limit comes first: it reads the log before it stops the job, and records why.
+DEADLINE_MARGIN_SECONDS = 60
+# The most that Kubernetes takes.
+_LONGEST_DEADLINE_SECONDS = 2**31 - 1
 
 _DISRUPTIONS = {
     "PreemptionByScheduler": Cause.PREEMPTED,
@@ -30,8 +35,16 @@ _START_EVENTS = ("Scheduled", "Pulling", "Pulled", "Created", "Started")
 _EVENT_TTL_SECONDS = (3600, 300)
 
 
+def active_deadline_seconds(deadline: Time, start: Time) -> int:
+    """The limit at which the kubelet ends a driver that it took up at `start`, if nobody else has."""
+    left = max(0, math.ceil(deadline.timestamp() - start.timestamp()))
+    return min(left + DEADLINE_MARGIN_SECONDS, _LONGEST_DEADLINE_SECONDS)
+
+
 def may_have_been_stopped(driver: Driver) -> bool:
     """Whether this exit could be the answer to a SIGTERM, which only the pod's events can tell."""
+    if _ran_out_of_time(driver):
+        return False
     if driver.exited_zero:
         return driver.deleting or driver.disruption is not None or driver.probed
     return driver.deleting and driver.termination is not None and driver.termination.reason != "OOMKilled"
@@ -47,6 +60,8 @@ def judge_ended(driver: Driver, *, seen_stopping: bool, events: Events | None, n
     """`seen_stopping` says that the driver was seen running while its pod was being deleted."""
     # The deletion's time doesn't depend on when we looked, so a restarted sweeper doesn't start its wait over.
     at = _ended_at(driver) or min(noticed_at, driver.deletion_due or noticed_at)
+    if _ran_out_of_time(driver):
+        return _attempt(driver, _timeout(driver, at))
     if _was_stopped(driver, seen_stopping, events.notes if events else ()):
         return _attempt(driver, interruption(driver, at))
     if driver.exited_zero and events and _needs_proof(driver) and not _would_show_a_stop(events, driver, at):
@@ -84,6 +99,23 @@ def interruption(driver: Driver, at: Time) -> EndState:
 def _ended_at(driver: Driver) -> Time | None:
     last = driver.termination or driver.failed_init
     return (last and last.at) or (driver.disruption and driver.disruption.at) or None
+
+
+def _ran_out_of_time(driver: Driver) -> bool:
+    """By the node's own clock, since a kubelet can report the exit before it reports the reason."""
+    last, seconds = driver.termination or driver.failed_init, driver.active_deadline_seconds
+    if last is None or last.at is None or seconds is None or driver.accepted_at is None:
+        return driver.deadline_exceeded
+    return last.at >= after(driver.accepted_at, seconds)
+
+
+def _timeout(driver: Driver, at: Time) -> EndState:
+    seconds = driver.active_deadline_seconds
+    if driver.has_our_deadline:
+        message = f"The time limit of the try that submitted the job passed, and its node stopped it after {seconds} s."
+        return EndState(State.TIMED_OUT, Cause.EXECUTION_TIMEOUT, message, at)
+    message = f"The driver's node stopped it at the pod's activeDeadlineSeconds, {seconds} s."
+    return EndState(State.TIMED_OUT, Cause.DEADLINE_EXCEEDED, message, at)
 
 
 def _was_stopped(driver: Driver, seen_stopping: bool, events: Sequence[StatusReason]) -> bool:

@@ -67,6 +67,7 @@ _REMEDIES = {
     Cause.STARTUP_TIMEOUT: "Raise startup_timeout_seconds if the start is only slow.",
     Cause.QUEUE_TIMEOUT: "Check the driver's requests, node selector and queue, or raise queue_timeout_seconds.",
     Cause.EXECUTION_TIMEOUT: "Raise the task's time limit, or make the job faster.",
+    Cause.DEADLINE_EXCEEDED: "Raise the driver pod's activeDeadlineSeconds, or make the job faster.",
 }
 # A native job has neither a manifest nor a Spark operator.
 _NATIVE_REMEDIES = {

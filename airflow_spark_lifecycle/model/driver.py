@@ -15,6 +15,7 @@ FINAL_PHASES = ("Succeeded", "Failed")
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _USUAL_CONTAINERS = (metadata_keys.DRIVER_CONTAINER, "spark")
 _DEFAULT_GRACE_SECONDS = 30
+_DEADLINE_EXCEEDED = "DeadlineExceeded"
 _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
 
 
@@ -77,6 +78,12 @@ class Driver:
     grace_seconds: int = _DEFAULT_GRACE_SECONDS
     status_predates_deletion: bool = False
     """Its node last reported before it heard of the deletion. Only Kubernetes 1.34 and later tell."""
+    accepted_at: Time | None = None
+    """When its node took it up. `active_deadline_seconds` counts from then."""
+    active_deadline_seconds: int | None = None
+    has_our_deadline: bool = False
+    deadline_exceeded: bool = False
+    """The kubelet says that it has ended the pod at that limit. The driver itself may have exited before."""
     log_position: str | None = field(default=None, repr=False)
     """Our annotation that says how far a trigger has copied the log."""
     executor_notes: str | None = field(default=None, repr=False)
@@ -162,6 +169,10 @@ def read_driver(pod: Object, attempt_id: str | None = None, *, container: str | 
         grace_seconds=spec.get("terminationGracePeriodSeconds") or _DEFAULT_GRACE_SECONDS,
         status_predates_deletion=is_deleting(pod)
         and 0 < (status.get("observedGeneration") or 0) < (metadata.get("generation") or 0),
+        accepted_at=parse_time(status.get("startTime")),
+        active_deadline_seconds=(limit := spec.get("activeDeadlineSeconds")),
+        has_our_deadline=dig(metadata, "annotations", metadata_keys.ACTIVE_DEADLINE_ANNOTATION) == str(limit),
+        deadline_exceeded=status.get("reason") == _DEADLINE_EXCEEDED,
         log_position=dig(metadata, "annotations", metadata_keys.LOG_POSITION_ANNOTATION),
         executor_notes=dig(metadata, "annotations", metadata_keys.EXECUTORS_ANNOTATION),
         usage_notes=dig(metadata, "annotations", metadata_keys.USAGE_ANNOTATION),
@@ -237,7 +248,8 @@ def _waiting(spec: Object, status: Object, conditions: dict[str, Object]) -> Sta
 def _disruption(status: Object, conditions: dict[str, Object]) -> StatusReason | None:
     if (condition := conditions.get("DisruptionTarget")) and condition.get("status") == "True":
         return StatusReason(condition.get("reason") or "", condition.get("message") or "", _since(condition, "True"))
-    return StatusReason(status["reason"], status.get("message") or "") if status.get("reason") else None
+    reason = status.get("reason")
+    return StatusReason(reason, status.get("message") or "") if reason and reason != _DEADLINE_EXCEEDED else None
 
 
 def _unreachable_since(spec: Object, conditions: dict[str, Object]) -> Time | None:

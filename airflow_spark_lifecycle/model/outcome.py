@@ -57,6 +57,7 @@ class Cause(StrEnum):
     STARTUP_TIMEOUT = "startup_timeout"
     QUEUE_TIMEOUT = "queue_timeout"
     EXECUTION_TIMEOUT = "execution_timeout"
+    DEADLINE_EXCEEDED = "deadline_exceeded"
     CANCELLED = "cancelled"
     UNKNOWN = "unknown"
 
@@ -82,6 +83,11 @@ class EndState:
     def may_have_succeeded(self) -> bool:
         """If so, the job must not be run again."""
         return self.succeeded or self.cause is Cause.END_UNKNOWN
+
+    @property
+    def forbids_restart(self) -> bool:
+        """Whether the application is over with this attempt, whatever its restart policy says."""
+        return self.may_have_succeeded or self.cause is Cause.EXECUTION_TIMEOUT
 
     def to_json(self) -> Json:
         return {

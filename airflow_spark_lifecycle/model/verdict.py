@@ -96,7 +96,7 @@ def _by_the_cluster(observed: ObservedState, options: JobOptions) -> Verdict:
     if last is not None and (driver := observed.driver_of(last)) and not driver.ended:
         # Its node is silent, so no operator will ever see it end.
         return _finished(observed, last.end_state, last)
-    if last is not None and last.end_state.may_have_succeeded and not observed.live:
+    if last is not None and last.end_state.forbids_restart and not observed.live:
         return _finished(observed, last.end_state, last)
     # Whoever knows only a name follows a driver that has outlived its application, since that may still succeed.
     driver, is_gone = observed.current_driver, application is None or application.deleting

@@ -41,6 +41,14 @@ def driver(**fields):
     return as_driver(KUBEFLOW, pod(**fields))
 
 
+def limited_driver(seconds, *, started=1, **fields):
+    """With an activeDeadlineSeconds of ours."""
+    limited = pod(startTime=stamp(started), **fields)
+    limited["spec"]["activeDeadlineSeconds"] = seconds
+    limited["metadata"]["annotations"] = {metadata_keys.ACTIVE_DEADLINE_ANNOTATION: str(seconds)}
+    return as_driver(KUBEFLOW, limited)
+
+
 def application(state="RUNNING", *, error="", spec=None, annotations=None, **metadata):
     metadata = {
         "name": "pi",

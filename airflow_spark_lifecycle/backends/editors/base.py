@@ -89,6 +89,13 @@ class ManifestEditor(ABC):
     def set_file_list(self, key: str, entries: list[str]) -> None:
         section(self.spec, "sparkConf")[key] = ",".join(entries)
 
+    def driver_template(self) -> Object | None:
+        """The driver's pod template, which is made if there is none. None if the manifest can't be given one."""
+        if self._has_only_a_template_file("driver"):
+            return None
+        self._add_to_template("driver", {})
+        return section(self.spec, *self.template_path.format(role="driver").split("."))
+
     @abstractmethod
     def _container_name(self, role: str) -> str:
         """The name of Spark's container in the role's pod template."""

@@ -70,6 +70,13 @@ class KubeflowEditor(ManifestEditor):
         section(self.spec, "deps")[_DEPS[key]] = entries
         (self.spec.get("sparkConf") or {}).pop(key, None)
 
+    def driver_template(self) -> Object | None:
+        if not self._template("driver"):
+            if not can_add_template(self.spec, "driver"):
+                return None
+            self.optional_fields.add("spec.driver.template")
+        return super().driver_template()
+
     def _container_name(self, role: str) -> str:
         return f"spark-kubernetes-{role}"
 

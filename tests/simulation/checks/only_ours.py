@@ -34,6 +34,7 @@ class OnlyOurs:
 def _theirs(obj):
     spec = dict(obj.get("spec", {}))
     gates = [each for each in spec.pop("schedulingGates", ()) if each["name"] != metadata_keys.LAUNCH_GATE]
+    spec.pop("activeDeadlineSeconds", None)  # A driver's time limit is ours to set. No scenario has one of the user's.
     annotations = obj["metadata"].get("annotations", {})
     return (
         spec,

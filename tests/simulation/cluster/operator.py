@@ -64,7 +64,8 @@ def driver_pod(name, labels, template, container=metadata_keys.DRIVER_CONTAINER,
     given = (template or {}).get("metadata", {})
     labels = {**given.get("labels", {}), **labels, **metadata_keys.DRIVER_LABELS}
     metadata = {"name": name, "labels": labels, "finalizers": given.get("finalizers", []), **metadata}
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [{"name": container}]}}
+    spec = {**(template or {}).get("spec", {}), "containers": [{"name": container}]}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
 def exit_code(pod):
