@@ -11,7 +11,7 @@ from airflow_spark_lifecycle.backends.registry import operators_with, versions_o
 from airflow_spark_lifecycle.cli import accounts, helm_chart
 from airflow_spark_lifecycle.cli.check_accounts import AccountChecks, parts_played_by
 from airflow_spark_lifecycle.cli.check_operator import check_operator
-from airflow_spark_lifecycle.cli.connection import Connection, connect, has_kubeconfig, runs_in_pod
+from airflow_spark_lifecycle.cli.connection import Connection, connect, has_kubeconfig, may_use_pods_account
 from airflow_spark_lifecycle.cli.findings import Finding, report
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.cluster import Cluster
@@ -72,7 +72,7 @@ class _Checks:
             user,
             said={part for part in _COMPONENTS if None in (getattr(self._args, part) or ())},
             is_from_connection=self._is_from_connection,
-            is_beside_airflow=bool(self._args.conn_id) or runs_in_pod(),
+            is_beside_airflow=bool(self._args.conn_id) or may_use_pods_account(),
         )
 
     async def _connects(self, user: str | None) -> Finding:

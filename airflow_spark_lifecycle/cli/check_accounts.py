@@ -72,13 +72,11 @@ class AccountChecks:
             return [self._unknown(component, "Here the connection gives an administrator's credentials.")]
         if component in self.own_parts:
             return [await self._own(component)]
-        if component == "sweeper":
-            return await self._usual_schedulers()
-        findings = await (self._usual_drivers() if component == "driver" else self._usual_airflow(component))
-        if not self.own_parts:
-            return findings
         out_of_sight = Finding(component, "skipped", "Airflow's credentials can't check it. An administrator's can.")
-        return [out_of_sight if each.status == "unchecked" else each for each in findings]
+        if component == "sweeper":
+            return [out_of_sight] if self.own_parts else await self._usual_schedulers()
+        findings = await (self._usual_drivers() if component == "driver" else self._usual_airflow(component))
+        return [out_of_sight if self.own_parts and each.status == "unchecked" else each for each in findings]
 
     async def _own(self, component: str) -> Finding:
         finding = await self._account(component, None)

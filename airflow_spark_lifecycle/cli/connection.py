@@ -72,8 +72,9 @@ def _api_groups(args: argparse.Namespace) -> Sequence[str]:
     return [settings.text("api_groups")]
 
 
-def runs_in_pod() -> bool:
-    return "KUBERNETES_SERVICE_HOST" in os.environ
+def may_use_pods_account() -> bool:
+    # A mistyped KUBECONFIG must not lead to the cluster that this happens to run in.
+    return "KUBERNETES_SERVICE_HOST" in os.environ and not os.environ.get("KUBECONFIG")
 
 
 def has_kubeconfig(conn_id: str) -> bool:
@@ -98,8 +99,7 @@ def _from_environment() -> tuple[ConfigurationLoader, str, str]:
     if any(os.path.exists(os.path.expanduser(each)) for each in files.split(os.pathsep)):
         context = config.list_kube_config_contexts(files)[1]["context"]
         return _loader(config.load_kube_config, config_file=files), context.get("namespace") or "default", deployment_id
-    # A mistyped KUBECONFIG must not lead to the cluster that this happens to run in.
-    if named or not runs_in_pod():
+    if not may_use_pods_account():
         raise FileNotFoundError(f"there is no kubeconfig at {files}. Set KUBECONFIG, or give --conn-id.")
     return _loader(config.load_incluster_config), _POD_NAMESPACE_FILE.read_text().strip(), deployment_id
 

@@ -65,7 +65,9 @@ def test_nor_are_they_when_a_connection_leads_to_them(site, check):
     assert (result.code, statuses(result, "worker")) == (3, {"worker": "unchecked"})
 
 
-def test_nor_are_a_developers(site, check):
+def test_nor_are_a_developers_even_in_a_pod(site, check, monkeypatch):
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+
     result = check(kubeconfig=grant(site, "developer", rules_of("worker")))
 
     assert (result.code, statuses(result, "worker")) == (3, {"worker": "unchecked"})
