@@ -21,10 +21,11 @@ def builder_with(
     """Edits the manifest in place."""
     backend = operator_for(manifest["apiVersion"])
     editor, variables = backend.editor(manifest), defaults.secret_properties(secret_env)
+    shipped = ShippedCode(editor, code)
+    shipped.read_template_files()
     taken = effects_of(editor.own_properties())
     if twice := [name for key, name in variables.items() if effects_of([key]) & taken]:
         raise ManifestError(f"The manifest sets the variable {twice[0]}, as does secret_env or a connection. Keep one.")
-    shipped = ShippedCode(editor, code)
     shipped.add_arguments()
     editor.apply_profile(profile, also_set=variables)
     shipped.ship_manifests_files()

@@ -212,6 +212,24 @@ class TestCrdThatPrunesTheTemplate:
 
 
 @pytest.mark.modes("deferred")
+def test_a_template_file_beside_the_dag_holds_the_driver_from_the_start(world, deferrable, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # A task with no DAG starts from there.
+    (tmp_path / "driver.json").write_text(json.dumps(Job().pod_template(world, "main")))
+    manifest = kubeflow.manifest(world, Job())
+    del manifest["spec"]["driver"]["template"]
+    manifest["spec"]["sparkConf"] = {"spark.kubernetes.driver.podTemplateFile": str(tmp_path / "driver.json")}
+    run = task_of(world, manifest, deferrable).start(paused=True)
+    driver = world.driver(holds=lambda pod: pod["status"]["phase"] == "Running")
+    assert metadata_keys.DRIVER_FINALIZER in finalizers_of(driver)
+    world.exit(driver, 0)
+    world.delete(world.ended_driver())
+    run.resume()
+
+    assert run.result()["exit_code"] == 0
+    world.assert_nothing_left(drivers=1)
+
+
+@pytest.mark.modes("deferred")
 def test_our_pod_template_never_overrides_the_users_file(world, deferrable, tmp_path, tier):
     if not tier.has_stand_in_operators:
         pytest.skip("a real operator can't read a file on this machine")

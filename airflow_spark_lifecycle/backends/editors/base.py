@@ -9,6 +9,7 @@ from typing import ClassVar
 from airflow_spark_lifecycle.backends import defaults
 from airflow_spark_lifecycle.backends.manifest import section
 from airflow_spark_lifecycle.backends.native.conf import split
+from airflow_spark_lifecycle.backends.native.templates import spark_container
 from airflow_spark_lifecycle.backends.profile import SparkProfile
 from airflow_spark_lifecycle.backends.spark_properties import (
     K8S,
@@ -94,7 +95,20 @@ class ManifestEditor(ABC):
         if self._has_only_a_template_file("driver"):
             return None
         self._add_to_template("driver", {})
-        return section(self.spec, *self.template_path.format(role="driver").split("."))
+        return self._open_template("driver")
+
+    def template_file(self, role: str) -> str:
+        """The role's `podTemplateFile`. Empty if it has none, or has a template in the manifest too."""
+        return str(self.conf[f"{K8S}.{role}.podTemplateFile"]) if self._has_only_a_template_file(role) else ""
+
+    def replace_template_file(self, role: str, pod: Object) -> None:
+        """Puts the file's pod into the manifest, with Spark's container first and named as the operator expects."""
+        containers = pod["spec"]["containers"] = pod["spec"].get("containers") or [{}]
+        containers.insert(0, containers.pop(spark_container(pod, self.conf, role)))
+        for name in ("podTemplateFile", "podTemplateContainerName"):
+            self.spec["sparkConf"].pop(f"{K8S}.{role}.{name}", None)
+        containers[0]["name"] = self._container_name(role)
+        self._open_template(role).update({key: pod[key] for key in ("metadata", "spec") if pod[key]})
 
     @abstractmethod
     def _container_name(self, role: str) -> str:
@@ -108,8 +122,10 @@ class ManifestEditor(ABC):
             self._add_to_template(role, fields)
 
     def _add_to_template(self, role: str, fields: Object) -> None:
-        template = section(self.spec, *self.template_path.format(role=role).split("."))
-        defaults.add_to_template(template, fields, self._container_name(role))
+        defaults.add_to_template(self._open_template(role), fields, self._container_name(role))
+
+    def _open_template(self, role: str) -> Object:
+        return section(self.spec, *self.template_path.format(role=role).split("."))
 
     def _template(self, role: str) -> object:
         return dig(self.spec, *self.template_path.format(role=role).split("."))

@@ -12,6 +12,9 @@ from airflow_spark_lifecycle.backends.editors.base import ManifestEditor
 from airflow_spark_lifecycle.backends.native.application import NO_RESOURCE, SHIPPED_FILES_DIR, is_on_worker
 from airflow_spark_lifecycle.backends.native.conf import FILE_LISTS, entries_in
 from airflow_spark_lifecycle.backends.native.job import CommaList
+from airflow_spark_lifecycle.backends.native.local_files import read_template_file
+from airflow_spark_lifecycle.backends.native.templates import read_template
+from airflow_spark_lifecycle.backends.spark_properties import K8S, ROLES
 from airflow_spark_lifecycle.backends.sql import SqlJob
 from airflow_spark_lifecycle.backends.worker_files import FileCollector, is_sql, path_of
 from airflow_spark_lifecycle.errors import ManifestError
@@ -49,6 +52,14 @@ class ShippedCode:
     def files(self) -> dict[str, bytes]:
         return self._collector.files
 
+    def read_template_files(self) -> None:
+        """The Spark operator couldn't read one from the DAG's folder, and only a template can hold a new driver."""
+        for role in ROLES:
+            if (reference := self._editor.template_file(role)) and self._is_beside_dag(reference):
+                key = f"{K8S}.{role}.podTemplateFile"
+                pod = read_template_file(key, path_of(reference, self._code.base))
+                self._editor.replace_template_file(role, read_template(key, pod, namespace=None))
+
     def add_arguments(self) -> None:
         """Adds the task's `py_files` and `files` to the manifest's own."""
         for argument in _ARGUMENTS:
@@ -61,7 +72,7 @@ class ShippedCode:
         self._ship_main_file()
         for argument in _ARGUMENTS:
             entries = self._editor.file_list(key := FILE_LISTS[argument])
-            if ours := set(filter(self._is_beside_dag, entries)):
+            if ours := set(filter(self._is_ours_to_ship, entries)):
                 lists = (self._ship(argument, each) if each in ours else [each] for each in entries)
                 self._editor.set_file_list(key, list(dict.fromkeys(uri for uris in lists for uri in uris)))
         if odd := [name for name in self.files if not _SECRET_KEY.fullmatch(name)]:
@@ -82,7 +93,7 @@ class ShippedCode:
             job = self._code.read_sql(reference)
             self.files.update(job.files)
             editor.set_python_file(f"local://{SHIPPED_FILES_DIR}/{job.main}")
-        elif reference not in ("", NO_RESOURCE) and self._is_beside_dag(reference):
+        elif reference not in ("", NO_RESOURCE) and self._is_ours_to_ship(reference):
             name, *others = self._collector.add(setting, reference)
             if others:
                 raise ManifestError(f"{setting} matches more than one file: {reference!r}.")
@@ -98,9 +109,12 @@ class ShippedCode:
         self._editor.add_properties(_MOUNT_TABLE)
         return f"{_VIEW}/{name}"
 
+    def _is_ours_to_ship(self, reference: str) -> bool:
+        return _UPLOAD_PATH not in self._editor.conf and self._is_beside_dag(reference)
+
     def _is_beside_dag(self, reference: str) -> bool:
         """Any other path is in the image or where spark-submit runs, or is a variable of Stackable's script."""
-        if not is_on_worker(reference) or reference.startswith("$") or _UPLOAD_PATH in self._editor.conf:
+        if not is_on_worker(reference) or reference.startswith("$"):
             return False
         path = path_of(reference, Path())
         if path.is_absolute() and not Path(os.path.abspath(path)).is_relative_to(os.path.abspath(self._code.base)):

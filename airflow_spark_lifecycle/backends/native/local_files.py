@@ -42,7 +42,7 @@ def ship_local_files(job: SparkJob, *, properties_file: str | None = None, base:
         if key in conf and is_on_worker(conf[key]):
             if getattr(job, argument) is not None:
                 raise ManifestError(f"Give {argument} or {key}, not both.")
-            changes[argument] = _template(key, path_of(conf.pop(key), base))
+            changes[argument] = read_template_file(key, path_of(conf.pop(key), base))
     return dataclasses.replace(job, conf=conf, properties=None, shipped_files=collector.files, **changes)
 
 
@@ -54,7 +54,7 @@ def _text(setting: str, path: Path) -> str:
         raise ManifestError(f"{setting}: {str(path)!r} is not UTF-8, at byte {error.start}.") from None
 
 
-def _template(setting: str, path: Path) -> object:
+def read_template_file(setting: str, path: Path) -> object:
     text = _text(setting, path)
     try:
         # A pod template gets YAML's own types, unlike a SparkApplication, so only the limits are shared.

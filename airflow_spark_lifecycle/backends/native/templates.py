@@ -48,7 +48,7 @@ def initial_pod(template: Mapping[str, Any] | None, conf: Conf, *, name: str, na
 
     containers = pod["spec"]["containers"] = pod["spec"].get("containers") or [{}]
     if template is not None:
-        containers.insert(0, containers.pop(_spark_container(pod, conf, "driver")))
+        containers.insert(0, containers.pop(spark_container(pod, conf, "driver")))
     containers[0].setdefault("name", "spark-kubernetes-driver")
     return pod
 
@@ -58,7 +58,7 @@ def termination_message_path(template: Mapping[str, Any] | None, conf: Conf) -> 
     if template is None:
         return _DEFAULT_MESSAGE_PATH
     pod = read_template("driver_pod_template", template, namespace=None)
-    container = (pod["spec"].get("containers") or [{}])[_spark_container(pod, conf, "driver")]
+    container = (pod["spec"].get("containers") or [{}])[spark_container(pod, conf, "driver")]
     return container.get("terminationMessagePath") or _DEFAULT_MESSAGE_PATH
 
 
@@ -67,7 +67,7 @@ def add_executor_template(draft: DriverDraft, template: Mapping[str, Any] | None
         return
     setting = "executor_pod_template"
     pod = read_template(setting, template, namespace)
-    _spark_container(pod, draft.conf, "executor")
+    spark_container(pod, draft.conf, "executor")
     hide_secret_env(draft, pod, role="executor")
     # JSON is YAML too, and leaves Spark's parser no string to mistake for a number or a boolean.
     draft.config_map.put("executor-pod-template", json.dumps(pod, sort_keys=True), setting=setting)
@@ -90,13 +90,13 @@ def hide_secret_env(draft: DriverDraft, pod: Json, *, role: str) -> None:
                 )
 
 
-def _spark_container(pod: Json, conf: Conf, role: str) -> int:
+def spark_container(pod: Json, conf: Conf, role: str) -> int:
     key = f"spark.kubernetes.{role}.podTemplateContainerName"
     if key not in conf:
         return 0
     names = [container.get("name") for container in pod["spec"].get("containers", [])]
     if conf[key] not in names:
-        raise ManifestError(f"{key} is {conf[key]!r}, and {role}_pod_template has no such container.")
+        raise ManifestError(f"{key} is {conf[key]!r}, and the {role}'s pod template has no such container.")
     return names.index(conf[key])
 
 
