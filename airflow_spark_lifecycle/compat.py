@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import airflow
 from airflow.triggers.base import BaseTrigger
 from packaging.version import Version
 
+from airflow_spark_lifecycle.model.identity import TaskIdentity
 from airflow_spark_lifecycle.model.stored import storable
 from airflow_spark_lifecycle.model.wait_spec import CLEARED, DELETED
 
@@ -151,6 +154,91 @@ def state_store(context: Any) -> StateStore | None:
     return store
 
 
+def get_variable(key: str) -> str | None:
+    """Raises if Airflow doesn't answer. `Variable.get` would report that as a Variable that doesn't exist."""
+    if not AIRFLOW_V_3_0_PLUS:
+        from airflow.secrets.metastore import MetastoreBackend
+
+        return MetastoreBackend().get_variable(key)
+    from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
+
+    try:
+        value: str | None = _ask_supervisor("GetVariable", key=key).value
+    except AirflowRuntimeError as error:
+        if error.error.error != ErrorType.VARIABLE_NOT_FOUND:
+            raise
+        return None
+    return value
+
+
+def set_variable(key: str, value: str, description: str) -> None:
+    if AIRFLOW_V_3_0_PLUS:
+        _ask_supervisor("PutVariable", key=key, value=value, description=description)
+    else:
+        from airflow.models.variable import Variable
+
+        Variable.set(key, value, description)
+
+
+def delete_variable(key: str) -> None:
+    if AIRFLOW_V_3_0_PLUS:
+        _ask_supervisor("DeleteVariable", key=key)
+    else:
+        from airflow.models.variable import Variable
+
+        Variable.delete(key)
+
+
+def _ask_supervisor(request: str, **fields: Any) -> Any:
+    from airflow.sdk.exceptions import AirflowRuntimeError
+    from airflow.sdk.execution_time import comms, task_runner
+
+    answer = task_runner.SUPERVISOR_COMMS.send(getattr(comms, request)(**fields))
+    if isinstance(answer, comms.ErrorResponse):  # As under `airflow dags test`.
+        raise AirflowRuntimeError(answer)
+    return answer
+
+
+@cache
+def lock_supervisor_channel() -> None:
+    """For a task's own process. In Airflow 3.0 and 3.1, the replies to two threads that send at once can cross."""
+    if (3, 0) <= AIRFLOW_VERSION < (3, 2):
+        from airflow.sdk.execution_time.comms import CommsDecoder
+
+        send, lock = CommsDecoder.send, threading.RLock()
+
+        def send_in_turn(self: Any, msg: Any) -> Any:
+            with lock:
+                return send(self, msg)
+
+        CommsDecoder.send = send_in_turn  # type: ignore[method-assign]
+
+
+def accept_argument(operator_class: Any, name: str) -> None:
+    """Lets `partial` and `expand` take an argument that isn't in the signature, and so isn't filled by default_args."""
+    operator_class.__init__._BaseOperatorMeta__param_names.add(name)
+
+
+def after_expanding(task_decorator: Any, change: Callable[[dict[str, Any]], None]) -> Any:
+    """Has `change` edit the arguments of each task that the decorated function is mapped to."""
+
+    class Decorator(type(task_decorator)):  # type: ignore[misc]
+        def _expand(self, *args: Any, **kwargs: Any) -> Any:
+            result = super()._expand(*args, **kwargs)
+            change(result.operator.partial_kwargs)
+            return result
+
+    task_decorator.__class__ = Decorator
+    return task_decorator
+
+
+def loop_region(task_instance: Any) -> tuple[str | None, int | None]:
+    """What tells the passes of a loop apart, from Airflow 3.4."""
+    if getattr(task_instance, "loop", None) is None:
+        return None, None
+    return str(task_instance.region_id), int(task_instance.region_index)
+
+
 def clear_number(dag_run: Any) -> int | None:
     return getattr(dag_run, "clear_number", None) if COUNTS_EVERY_CLEAR else None
 
@@ -216,6 +304,15 @@ def log_socket_backlog() -> Callable[[], int]:
 def allow_connections_from_database() -> None:
     """Outside a task, Airflow 3 looks for a connection in its database only in a process that says it is a server."""
     os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+
+
+def state_of(task: TaskIdentity) -> str | None:
+    """As `read_task_state`, on a worker. Of one pass of a loop, Airflow tells the state only once it has ended."""
+    if task.region_id is None:
+        return read_task_state(task.dag_id, task.run_id, task.task_id, task.map_index)
+    ended = _ask_supervisor("GetTaskBreadcrumbs", dag_id=task.dag_id, run_id=task.run_id).breadcrumbs
+    states = {(each["task_id"], str(each.get("region_id")), each.get("region_index")): each["state"] for each in ended}
+    return states.get((task.task_id, task.region_id, task.region_index))
 
 
 def read_task_state(dag_id: str, run_id: str, task_id: str, map_index: int) -> str:

@@ -11,8 +11,14 @@ OPTIONS = {
     "deployment_id": (
         "string",
         "",
-        "Tells this Airflow's applications from those of another Airflow in the same namespace. "
-        "Set it once, before the first run: a running job is not adopted under a new value.",
+        "A name for this Airflow, which then takes every application with that name for its own. "
+        "With none, it touches only the applications that it has recorded in its Variables.",
+    ),
+    "sweeper": (
+        "boolean",
+        "True",
+        "Have the scheduler start a process that stops and removes the jobs of tasks that can't do so themselves. "
+        "It is idle until a Spark task runs.",
     ),
     "api_groups": (
         "string",

@@ -21,7 +21,7 @@ from airflow_spark_lifecycle.lifecycle.submit import SubmitRequest
 from airflow_spark_lifecycle.manifests import load_manifest
 from airflow_spark_lifecycle.manifests.sql import read_sql_job
 from airflow_spark_lifecycle.model import names
-from airflow_spark_lifecycle.model.identity import TaskIdentity, TryToken
+from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryToken
 from airflow_spark_lifecycle.model.stored import EPOCH
 from airflow_spark_lifecycle.model.wait_spec import JobOptions, Origin
 
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     name = args.name or names.slug(metadata.get("name") or metadata.get("generateName") or path.stem)
     namespace = names.check_namespace(args.namespace or metadata.get("namespace") or "default")
     origin = Origin(_TASK, JobOptions(hold=True), handed_over=args.no_wait)
-    job = SubmitRequest(builder, namespace, name, origin, TryToken(1, EPOCH), exact_name=True)
+    job = SubmitRequest(builder, namespace, name, origin, TaskTry(_TASK, TryToken(1, EPOCH)), exact_name=True)
     output.print_json(job.builder.build(job.tracking_metadata(job.name_avoiding(), "0" * 32)).body)
     return 0
 

@@ -12,7 +12,7 @@ from airflow_spark_lifecycle.backends.native.application import SHIPPED_FILES_DI
 from airflow_spark_lifecycle.backends.native.conf import merged_conf
 from airflow_spark_lifecycle.backends.native.job import SparkJob
 from airflow_spark_lifecycle.backends.native.templates import termination_message_path
-from airflow_spark_lifecycle.compat import DecoratedOperator, XComPushMixin, task_decorator_factory
+from airflow_spark_lifecycle.compat import DecoratedOperator, XComPushMixin, after_expanding, task_decorator_factory
 from airflow_spark_lifecycle.decorators.function import Function, call_of, source_of, without_spark_parameter
 from airflow_spark_lifecycle.exceptions import SparkJobError, SparkTaskError
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
@@ -20,6 +20,7 @@ from airflow_spark_lifecycle.model.job_result import JobResult
 from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.stored import storable
 from airflow_spark_lifecycle.operators.spark_native import SparkNativeOperator
+from airflow_spark_lifecycle.tasks.spare_tries import spare_arguments
 
 _RUNNER, _SOURCE, _CALL = "airflow-task-runner.py", "airflow-task-function.py", "airflow-task-arguments.json"
 _SET_BY_DECORATOR = ("application", "application_args", "java_class")
@@ -95,11 +96,12 @@ def spark_on_kubernetes_task(
     """
 
     def decorate(function: Function) -> Any:
-        return task_decorator_factory(
+        task = task_decorator_factory(
             without_spark_parameter(function),
             multiple_outputs=multiple_outputs,
             decorated_operator_class=_SparkDecoratedOperator,
             **kwargs,
         )
+        return after_expanding(task, lambda arguments: arguments.update(spare_arguments(arguments)))
 
     return decorate if python_callable is None else decorate(python_callable)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from airflow.providers.cncf.kubernetes.hooks.kubernetes import KubernetesHook
 
     from airflow_spark_lifecycle.kube.cluster import Cluster
+    from airflow_spark_lifecycle.model.task_variable import Location
 
 DEFAULT_CONN_ID = "kubernetes_default"
 
@@ -27,6 +28,10 @@ class ClusterAddress:
     in_cluster: bool | None = None
     config_file: str | None = None
     cluster_context: str | None = None
+
+    @classmethod
+    def of(cls, location: Location) -> ClusterAddress:
+        return cls(location.kubernetes_conn_id, location.in_cluster, location.config_file, location.cluster_context)
 
     def namespace(self) -> str:
         return self._hook().get_namespace() or "default"

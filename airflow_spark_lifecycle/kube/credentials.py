@@ -89,7 +89,7 @@ class Credentials:
     async def _run_load(self) -> None:
         configuration, self._configuration = self._configuration, None
         # In a triggerer, reading an Airflow connection calls back into this loop, which needs `sync_to_async`.
-        read = sync_to_async(_read, thread_sensitive=False, executor=_DaemonThreads())
+        read = sync_to_async(_read, thread_sensitive=False, executor=DaemonThreads())
         error = None
         try:
             loaded, access = await read(self._load_configuration, configuration, self._access)
@@ -121,7 +121,7 @@ def _read(load: ConfigurationLoader, configuration: Any, earlier: ServerAccess |
     return configuration, access
 
 
-class _DaemonThreads(ThreadPoolExecutor):
+class DaemonThreads(ThreadPoolExecutor):
     """A thread for each call. One that hangs in a pool would starve other work, and keep the process from exiting."""
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:

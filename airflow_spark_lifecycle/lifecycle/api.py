@@ -14,7 +14,7 @@ from airflow_spark_lifecycle.kube.resources import EVENTS, PODS, Object, Ref, Se
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.application import Application, SubmitJob, read_application, read_submit_job
 from airflow_spark_lifecycle.model.driver import Driver, read_driver
-from airflow_spark_lifecycle.model.identity import TaskIdentity, TryToken
+from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryToken
 from airflow_spark_lifecycle.model.launch import Launch
 from airflow_spark_lifecycle.model.observed_state import Snapshot, belongs
 from airflow_spark_lifecycle.model.outcome import Record
@@ -35,6 +35,16 @@ def as_driver(backend: Backend, pod: Object) -> Driver:
 
 def of_task(task: TaskIdentity) -> Selector:
     return Selector({metadata_keys.TASK_LABEL: task.key})
+
+
+def only_own(
+    this_try: TaskTry, applications: Sequence[Application], pods: Sequence[Object]
+) -> tuple[list[Application], list[Object]]:
+    """Of the objects with the task's label, those of this Airflow."""
+    is_own = {each.submission: this_try.owns(each.submission, each.try_token) for each in applications}
+    labelled = [(pod, labels_of(pod).get(metadata_keys.SUBMISSION_LABEL)) for pod in pods]
+    own_pods = [pod for pod, submission in labelled if is_own.get(submission, this_try.owns(submission, None))]
+    return [each for each in applications if is_own[each.submission]], own_pods
 
 
 def deleted_application_of(backend: Backend, pod: Object) -> ApplicationRef:

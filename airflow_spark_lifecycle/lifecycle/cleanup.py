@@ -51,18 +51,24 @@ class CleanupResult:
         return not (self.problems or self.is_superseded)
 
 
-async def clean_up(client: Client, wait_spec: WaitSpec, task_log: TaskLog, *, succeeded: bool) -> None:
-    """The role MANAGER deletes or keeps the application. Any other role only releases the drivers that it holds."""
+async def clean_up(client: Client, wait_spec: WaitSpec, task_log: TaskLog, *, succeeded: bool) -> bool:
+    """The role MANAGER deletes or keeps the application. Any other role only releases the drivers that it holds.
+
+    Returns whether that is complete.
+    """
     target, options = wait_spec.target, wait_spec.options
     if wait_spec.role is WaitRole.MANAGER:
-        keep, force = options.keeps(succeeded), options.force_delete
-        await clean_up_application(client, target, task_log, keep=keep, try_token=wait_spec.try_token, force=force)
-    elif options.hold:
+        keep, token, force = options.keeps(succeeded), wait_spec.try_token, options.force_delete
+        result = await clean_up_application(client, target, task_log, keep=keep, try_token=token, force=force)
+        return result.is_complete
+    if options.hold:
         try:
             async with asyncio.timeout(_DEADLINE_SECONDS):
                 await _release_drivers(client.trusting_credentials(), target)
         except (KubeError, TimeoutError) as error:
             task_log.warning(f"Could not release the driver of {target} ({_describe(error)}). {_what_next(error)}")
+            return False
+    return True
 
 
 async def _release_drivers(client: Client, target: ApplicationRef) -> None:
@@ -77,8 +83,8 @@ def _describe(error: Exception) -> str:
 
 def _what_next(error: Exception) -> str:
     if isinstance(error, Invalid | Forbidden | WriteNotApplied):
-        return "Once that is mended, `spark-lifecycle sweep` finishes it."
-    return "`spark-lifecycle sweep` finishes it."
+        return "Once that is mended, the sweeper finishes it."
+    return "The sweeper finishes it."
 
 
 async def clean_up_after_kill(client: Client, wait_spec: WaitSpec, task_log: TaskLog) -> None:
@@ -113,9 +119,12 @@ async def clean_up_by_label(
 ) -> None:
     """Removes whatever has the task's label, for a try that ends before it knows which application is its own."""
     token, pods = this_try.try_token, await client.list(PODS, namespace, api.of_task(this_try.task))
+    objects = await client.list(backend.resource, namespace, api.of_task(this_try.task))
+    listed = [each for obj in objects if (each := api.as_application(backend, obj)).origin is not None]
+    applications, pods = api.only_own(this_try, listed, pods)
     orphans = {target.submission: target for target in (api.deleted_application_of(backend, pod) for pod in pods)}
-    for obj in await client.list(backend.resource, namespace, api.of_task(this_try.task)):
-        if (application := api.as_application(backend, obj)).origin is not None:
+    for application in applications:
+        if application.origin is not None:
             orphans.pop(application.submission, None)
             if not application.is_kept:
                 keep, force = application.origin.options.keep_failed, application.origin.options.force_delete

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -17,7 +18,7 @@ from airflow_spark_lifecycle.lifecycle.task_log import SILENT, TaskLog
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.application import Application
 from airflow_spark_lifecycle.model.driver import read_driver, select_driver, why_passed_over
-from airflow_spark_lifecycle.model.identity import TaskIdentity
+from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry
 from airflow_spark_lifecycle.model.verdict import Finished
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, JobOptions, OnKill, WaitRole, WaitSpec
 
@@ -30,11 +31,17 @@ class SensorOptions:
 
 
 async def choose_wait_spec(
-    cluster: Cluster, target: ApplicationRef, sensor: TaskIdentity, asked: SensorOptions
+    cluster: Cluster,
+    target: ApplicationRef,
+    sensor: TaskIdentity,
+    asked: SensorOptions,
+    has_recorded: Callable[[Application], bool],
 ) -> WaitSpec:
     """Chooses the sensor's role, and checks that it has the permissions for it."""
     application = await api.get_application(cluster.client, target)
     wait_spec = _wait_spec_for(application, sensor, asked) if application else WaitSpec(target, WaitRole.READER)
+    if application is not None and wait_spec.role is WaitRole.MANAGER and not has_recorded(application):
+        wait_spec = WaitSpec(application.target, WaitRole.READER)  # Another Airflow has handed it over.
     role = wait_spec.role if wait_spec.on_kill is OnKill.LEAVE else WaitRole.MANAGER
     await rbac.require(cluster, target.namespace, rbac.to_wait(backend_for(target.api_version), role, logs=asked.logs))
     return wait_spec
@@ -51,7 +58,8 @@ def _wait_spec_for(application: Application, sensor: TaskIdentity, asked: Sensor
         return WaitSpec(target, WaitRole.READER)
     if asked.stop_on_kill is None and (origin.task.dag_id, origin.task.run_id) == (sensor.dag_id, sensor.run_id):
         on_kill = OnKill.STOP_UNLESS_CLEARED
-    return WaitSpec(target, WaitRole.MANAGER, origin.options, on_kill=on_kill)
+    submitter = TaskTry(origin.task, application.try_token) if application.try_token else None
+    return WaitSpec(target, WaitRole.MANAGER, origin.options, on_kill=on_kill, submitter=submitter)
 
 
 async def has_finished(cluster: Cluster, wait_spec: WaitSpec) -> bool:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from airflow_spark_lifecycle.backends.native.gate import scheduler_warning
 from airflow_spark_lifecycle.backends.protocol import Backend, ManifestBuilder, TrackingMetadata
@@ -25,6 +24,7 @@ from airflow_spark_lifecycle.kube.permissions import Permission
 from airflow_spark_lifecycle.kube.resources import (
     PODS,
     Object,
+    Selector,
     annotations_of,
     is_deleting,
     labels_of,
@@ -40,7 +40,7 @@ from airflow_spark_lifecycle.model.adoption import Candidate, choose, continues,
 from airflow_spark_lifecycle.model.application import Application, Stage
 from airflow_spark_lifecycle.model.attempts import active_deadline_seconds
 from airflow_spark_lifecycle.model.driver import FINAL_PHASES, read_driver
-from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryToken, deployment_key
+from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryToken, deployment_key, try_id_of
 from airflow_spark_lifecycle.model.launch import Launch, NoRelaunch
 from airflow_spark_lifecycle.model.outcome import Cause, Record
 from airflow_spark_lifecycle.model.stored import encode
@@ -61,15 +61,20 @@ class SubmitRequest:
     namespace: str
     name: str
     origin: Origin
-    try_token: TryToken
+    this_try: TaskTry
     exact_name: bool = False
     """If False, `name` is only the prefix of a generated name."""
     reattach: bool = True
     logs: bool = True
     allow_unknown_fields: bool = False
-    retries: int = 0
     max_pod_mebibytes: int | None = None
     """The largest pod that a relaunch may ask for. None if there is to be no relaunch."""
+    task_labels: Mapping[str, str] = field(default_factory=dict)
+    """The labels that `SparkKubernetesOperator` would give the driver of this task instance."""
+
+    @property
+    def try_token(self) -> TryToken:
+        return self.this_try.try_token
 
     @property
     def launch(self) -> Launch:
@@ -78,15 +83,11 @@ class SubmitRequest:
     def for_launch(self, launch: Launch) -> SubmitRequest:
         return replace(self, builder=sized_for(launch, self.builder), origin=replace(self.origin, launch=launch))
 
-    @property
-    def this_try(self) -> TaskTry:
-        return TaskTry(self.origin.task, self.try_token, self.retries)
-
     def name_avoiding(self, taken: Sequence[str] = ()) -> str:
         if self.exact_name:
             return names.exact_name(self.name)
-        limit = self.builder.backend.name_limit
-        return names.generated_name(self.name, self.origin.task, taken, limit, self.launch.number)
+        limit, started_at = self.builder.backend.name_limit, self.try_token.run_started_at
+        return names.generated_name(self.name, self.origin.task, taken, limit, self.launch.number, started_at)
 
     def tracking_metadata(self, name: str, submission: str) -> TrackingMetadata:
         """All of it goes into the create, since a later edit can make a Spark operator submit twice."""
@@ -115,14 +116,24 @@ class SubmitResult:
     is_over: bool = False
 
 
-async def adopt_or_submit(cluster: Cluster, request: SubmitRequest, task_log: TaskLog) -> SubmitResult:
-    """Raises `LaterLaunch` before it changes anything, so that the caller can save that launch and ask for it."""
+async def adopt_or_submit(
+    cluster: Cluster,
+    request: SubmitRequest,
+    task_log: TaskLog,
+    has_recorded: Callable[[Application], bool] = lambda _: True,
+    before_running_again: Callable[[], None] = lambda: None,
+) -> SubmitResult:
+    """Raises `LaterLaunch` before it changes anything, so that the caller can save that launch and ask for it.
+
+    The two functions ask Airflow. `has_recorded` tells whether another task's application is this Airflow's.
+    `before_running_again` is called when a later try is about to submit, and raises if it must not.
+    """
     backend = request.builder.backend
-    trial = request.builder.build(request.tracking_metadata(request.name_avoiding(), uuid.uuid4().hex))
+    trial = request.builder.build(request.tracking_metadata(request.name_avoiding(), request.this_try.new_submission()))
     dependents = [resource for resource, _ in trial.dependents if resource not in trial.optional_dependents]
     await rbac.require(cluster, request.namespace, rbac.to_submit(backend, dependents, logs=request.logs))
     try:
-        return await _Submitter(cluster, request, task_log).run()
+        return await _Submitter(cluster, request, task_log, has_recorded, before_running_again).run()
     except NoSuchResource:
         message = f"The cluster has no CRD for {backend.resource.kind} in {backend.resource.api_version}."
         raise SubmissionError(message, Cause.NO_CRD) from None
@@ -140,14 +151,22 @@ async def find_backend(cluster: Cluster, namespace: str, task: TaskIdentity, api
 
 
 class _Submitter:
-    def __init__(self, cluster: Cluster, request: SubmitRequest, task_log: TaskLog) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        request: SubmitRequest,
+        task_log: TaskLog,
+        has_recorded: Callable[[Application], bool],
+        before_running_again: Callable[[], None],
+    ) -> None:
+        self._has_recorded, self._before_running_again = has_recorded, before_running_again
         self._cluster, self._client, self._request, self._task_log = cluster, cluster.client, request, task_log
         self._backend, self._selector = request.builder.backend, api.of_task(request.origin.task)
         self._created: Application | None = None
         self._removed: set[str | None] = set()
         self._give_up_at: float | None = None
         self._refusal: SubmissionError | None = None
-        self._is_last_look_at_name = False
+        self._is_last_look_at_name = self._has_seen_earlier_job = False
         self._diagnosed: set[str] = set()
 
     async def run(self) -> SubmitResult:
@@ -156,7 +175,13 @@ class _Submitter:
             # Pods first: one whose application is then missing has lost it, and was not just created.
             pods = () if self._created else await self._client.list(PODS, self._request.namespace, self._selector)
             objects = await self._list_applications()
-            applications = [api.as_application(self._backend, obj) for obj in objects.values()]
+            listed = [api.as_application(self._backend, obj) for obj in objects.values()]
+            taken = [each.ref.name for each in listed] + [self._backend.application_of(pod) or "" for pod in pods]
+            self._notice_later_tries(listed)
+            applications, pods = api.only_own(self._request.this_try, listed, pods)
+            self._has_seen_earlier_job |= any(
+                continues(self._request.this_try, each) and not each.is_kept for each in applications
+            )
             await self._give_way_to_later_try(applications)
             candidates = [await self._as_candidate(each) for each in applications if not each.is_kept]
             await self._check_launch(applications, candidates)
@@ -172,7 +197,7 @@ class _Submitter:
             elif self._created is not None:
                 # Someone has deleted it already. That is this try's result, and no reason to run the job again.
                 return SubmitResult(self._request.wait_spec(self._created.target))
-            elif not await self._create(applications, pods):
+            elif not await self._create(taken):
                 await backoff.pause()
 
     async def _list_applications(self) -> dict[str, Object]:
@@ -180,6 +205,14 @@ class _Submitter:
         # With no Spark operator the application is the driver pod, and its executors have the same labels.
         ours = (obj for obj in found if metadata_keys.ORIGIN_ANNOTATION in annotations_of(obj))
         return {obj["metadata"]["uid"]: obj for obj in ours}
+
+    def _notice_later_tries(self, applications: Sequence[Application]) -> None:
+        """They may have recorded themselves since this try did."""
+        for each in applications:
+            this_try, try_id = self._request.this_try, try_id_of(each.submission)
+            if try_id and not this_try.owns(each.submission, each.try_token) and self._has_recorded(each):
+                this_try = replace(this_try, recorded_ids=this_try.recorded_ids | {try_id})
+                self._request = replace(self._request, this_try=this_try)
 
     async def _give_way_to_later_try(self, applications: Sequence[Application]) -> None:
         try:
@@ -275,15 +308,17 @@ class _Submitter:
         self._give_up_at = self._give_up_at or now + _CLEARING_SECONDS
         return now >= self._give_up_at
 
-    async def _create(self, applications: Sequence[Application], pods: Sequence[Object]) -> bool:
+    async def _create(self, taken: Sequence[str]) -> bool:
         if self._refusal is not None:
             raise self._refusal
-        taken = [each.ref.name for each in applications] + [self._backend.application_of(pod) or "" for pod in pods]
-        name = self._request.name_avoiding(taken)
+        name, this_try = self._request.name_avoiding(taken), self._request.this_try
+        if not this_try.is_first and (this_try.is_spare or not self._has_seen_earlier_job):
+            self._before_running_again()
+            await self._refuse_beside_other_operators_driver()
         if self._request.exact_name and not await self._wait_for_name(name):
             return False
         try:
-            submission = self._request.builder.build(self._request.tracking_metadata(name, uuid.uuid4().hex))
+            submission = self._request.builder.build(self._request.tracking_metadata(name, this_try.new_submission()))
             resource, lenient = self._backend.resource, self._request.allow_unknown_fields
             created = await create_application(self._client, resource, submission, self._task_log, lenient=lenient)
         except Conflict as error:
@@ -297,6 +332,17 @@ class _Submitter:
             return False
         self._created = api.as_application(self._backend, created)
         return True
+
+    async def _refuse_beside_other_operators_driver(self) -> None:
+        """The DAG's import may have been changed while an earlier try's job ran."""
+        if labels := self._request.task_labels:
+            selector = Selector({**labels, **metadata_keys.DRIVER_LABELS})
+            for pod in await self._client.list(PODS, self._request.namespace, selector):
+                if (driver := read_driver(pod)).submission is None and not driver.ended:
+                    raise SubmissionError(
+                        f"Not submitting: {driver.name}, which SparkKubernetesOperator started for this task, is "
+                        "still running. Let it end or delete its application, and then clear the task."
+                    )
 
     async def _wait_for_name(self, name: str) -> bool:
         """Returns whether the name is free by now. Gives up only on what it has just read."""
@@ -313,7 +359,7 @@ class _Submitter:
         return False
 
     async def _free_name(self, name: str) -> bool:
-        """Returns whether the name is free. Only a finished application that one of our tasks kept is replaced."""
+        """Returns whether the name is free. Of other tasks' applications, only what none waits for is removed."""
         request, backend = self._request, self._backend
         drivers = await self._client.list(PODS, request.namespace, backend.drivers_of(name))
         by_name = ApplicationRef(backend.resource.api_version, request.namespace, name)
@@ -322,8 +368,9 @@ class _Submitter:
             if staying := [pod["metadata"]["name"] for pod in drivers if not is_deleting(pod)]:
                 raise Conflict(f"driver {staying[0]} of an earlier application by that name is still there")
             return not drivers
-        task = holder.origin.task if holder.origin else None
-        if task is not None and task.deployment_id == request.origin.task.deployment_id and holder.is_kept:
+        task = self._task_of(holder)
+        is_deleted_hand_over = holder.deleting and holder.held and holder.origin and holder.origin.handed_over
+        if task is not None and (holder.is_kept or is_deleted_hand_over):
             self._removed.discard(holder.submission)
             await self._remove_once(holder.target)
         elif not holder.deleting and (task is None or task.key != request.origin.task.key):
@@ -332,6 +379,15 @@ class _Submitter:
                 "Use another name, or set random_name_suffix=True."
             )
         return False
+
+    def _task_of(self, application: Application) -> TaskIdentity | None:
+        """None unless a task of this Airflow has submitted it."""
+        this_try, task = self._request.this_try, application.origin.task if application.origin else None
+        if task is None or task.deployment_id != this_try.task.deployment_id:
+            return None
+        if task.key == this_try.task.key:
+            return task if this_try.owns(application.submission, application.try_token) else None
+        return task if self._has_recorded(application) else None
 
     async def _adopt(self, chosen: Candidate, obj: Object) -> SubmitResult:
         application = chosen.application

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from airflow_spark_lifecycle.model.application import Application
 from airflow_spark_lifecycle.model.identity import TaskTry, TryToken
 from airflow_spark_lifecycle.model.launch import FIRST_LAUNCH, Launch
-from airflow_spark_lifecycle.model.outcome import Outcome
+from airflow_spark_lifecycle.model.outcome import Cause, Outcome
 from airflow_spark_lifecycle.model.stored import EPOCH, Time
 
 # For an application whose try token someone has removed.
@@ -32,6 +32,11 @@ def continues(this_try: TaskTry, application: Application) -> bool:
     return origin is not None and this_try.is_retry_of(application.try_token or _FIRST_TRY, origin.task.max_tries)
 
 
+def stands(outcome: Outcome, this_try: TaskTry) -> bool:
+    """Whether a later try reports this outcome, and doesn't run the job again."""
+    return outcome.succeeded or this_try.is_spare or outcome.end_state.cause is Cause.END_UNKNOWN
+
+
 def latest_launch(applications: Iterable[Application], this_try: TaskTry) -> Launch:
     launches = (each.next_launch or each.launch for each in applications if continues(this_try, each))
     return max(launches, key=lambda launch: launch.number, default=FIRST_LAUNCH)
@@ -50,7 +55,7 @@ def choose(
             return False
         if application.try_token == this_try.try_token:
             return True
-        is_usable = candidate.outcome is None or candidate.succeeded
+        is_usable = candidate.outcome is None or stands(candidate.outcome, this_try)
         return reattach and is_usable and continues(this_try, application)
 
     def rank(candidate: Candidate) -> tuple[bool, int, Time, str]:

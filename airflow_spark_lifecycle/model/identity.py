@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import uuid
 from dataclasses import asdict, dataclass
 
 from airflow_spark_lifecycle.model.stored import EPOCH, Json, Time, format_time, parse_time
@@ -17,6 +18,16 @@ def deployment_key(deployment_id: str) -> str:
     return digest(deployment_id)
 
 
+def new_submission(try_id: str | None) -> str:
+    """A random UUID. For a try that Airflow has recorded it is of version 8, and ends with that try's id."""
+    random = uuid.uuid4().hex
+    return random if try_id is None else f"{random[:12]}8{random[13:16]}{try_id}"
+
+
+def try_id_of(submission: str | None) -> str | None:
+    return submission[16:] if submission and submission[12:13] == "8" else None
+
+
 @dataclass(frozen=True, slots=True)
 class TaskIdentity:
     deployment_id: str
@@ -26,24 +37,30 @@ class TaskIdentity:
     map_index: int
     max_tries: int
     """A clear sets it to the try number plus the task's `retries`. A retry leaves it as it is."""
+    region_id: str | None = None
+    region_index: int | None = None
+    """With `region_id`, it tells the passes of a loop apart. Both are None outside a loop, even in a mapped task."""
 
     @property
     def key(self) -> str:
         """The value of the task's label. It is the same for every try, before and after a clear."""
-        return digest(self.deployment_id, self.dag_id, self.run_id, self.task_id, self.map_index)
+        region = () if self.region_id is None else (self.region_id, self.region_index)
+        return digest(self.deployment_id, self.dag_id, self.run_id, self.task_id, self.map_index, *region)
 
     def to_json(self) -> Json:
-        return asdict(self)
+        return {key: value for key, value in asdict(self).items() if value is not None}
 
     @classmethod
     def from_json(cls, data: Json) -> TaskIdentity:
         ids = (str(data[key]) for key in ("deployment_id", "dag_id", "run_id", "task_id"))
         deployment_id, dag_id, run_id, task_id = ids
-        return cls(deployment_id, dag_id, run_id, task_id, int(data["map_index"]), int(data["max_tries"]))
+        region = (str(data["region_id"]), int(data["region_index"])) if data.get("region_id") else (None, None)
+        return cls(deployment_id, dag_id, run_id, task_id, int(data["map_index"]), int(data["max_tries"]), *region)
 
     def __str__(self) -> str:
         index = f"[{self.map_index}]" if self.map_index >= 0 else ""
-        return f"{self.dag_id}.{self.task_id}{index} in run {self.run_id}"
+        loop_pass = f" (pass {self.region_index})" if self.region_id and not index else ""
+        return f"{self.dag_id}.{self.task_id}{index}{loop_pass} in run {self.run_id}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +118,37 @@ class TaskTry:
     task: TaskIdentity
     try_token: TryToken
     retries: int = 0
+    is_spare: bool = False
+    """Nobody asked for retries, so a job that was submitted is never submitted again."""
+    is_rescheduled: bool = False
+    """This try has run before, and a retry policy has had Airflow run it again."""
+    recorded_ids: frozenset[str] = frozenset()
+    """The ids of the tries in the task instance's Variable."""
+
+    @property
+    def id(self) -> str:
+        token = self.try_token
+        times = (moment and moment.timestamp() for moment in (token.since, token.run_started_at))
+        return digest(self.task.key, token.try_number, *times)[:16]
+
+    @property
+    def is_first(self) -> bool:
+        return self.try_token.try_number <= 1 and not self.is_rescheduled
+
+    def new_submission(self) -> str:
+        return new_submission(self.id if self.id in self.recorded_ids else None)
+
+    def owns(self, submission: str | None, token: TryToken | None) -> bool:
+        """Whether an object with the task's label is this Airflow's. Another with the same DAG has the same label."""
+        try_id = try_id_of(submission)
+        if self.task.deployment_id or try_id in self.recorded_ids or token == self.try_token:
+            return True
+        if token is None:
+            return try_id is None and not self.is_first
+        # No two Airflows start a DAG run in the same microsecond, but one whose database was copied shares its runs.
+        # So the run counts only for a job of an earlier release, and where a write to the Variable may have been lost.
+        may_be_unrecorded = not self.is_first and (try_id is None or self.recorded_ids <= {self.id})
+        return not self.try_token.is_of_another_run(token) and (may_be_unrecorded or token.supersedes(self.try_token))
 
     def is_retry_of(self, earlier: TryToken, earlier_max_tries: int) -> bool:
         """Whether this try continues `earlier`: it is of the same DAG run, and the task was not cleared in between."""
@@ -108,16 +156,15 @@ class TaskTry:
         if try_token.is_of_another_run(earlier) or max_tries != earlier_max_tries:
             return False
         if try_token.try_number <= earlier.try_number:
-            return (try_token.try_number, try_token.since) == (earlier.try_number, earlier.since)
-        # If `retries` was lowered, a clear can set `max_tries` to the value that it already had.
-        fits_a_clear = earlier.try_number <= max_tries - self.retries < try_token.try_number
-        if try_token.clear_number is None:
-            return not fits_a_clear
-        if try_token.clear_number == (earlier.clear_number or 0):
+            is_same_try = self.is_rescheduled or try_token.since == earlier.since
+            return try_token.try_number == earlier.try_number and is_same_try
+        if try_token.clear_number in (None, earlier.clear_number or 0):
             return True
         # Some task of the run was cleared, which need not be this one.
         if try_token.traceparent and earlier.traceparent:
             return try_token.traceparent == earlier.traceparent
+        # If `retries` was lowered, a clear can set `max_tries` to the value that it already had.
+        fits_a_clear = earlier.try_number <= max_tries - self.retries < try_token.try_number
         # A task that is cleared while it runs can get a try beyond its `max_tries`.
         is_extra_try = try_token.try_number > max_tries + 1
         return not (fits_a_clear or is_extra_try)

@@ -1,4 +1,4 @@
-"""The names that we put on Kubernetes objects. They are stored data: never change what one means."""
+"""The names that we put on Kubernetes objects and Variables. They are stored data: never change what one means."""
 
 PREFIX = "airflow-spark-lifecycle/"
 
@@ -27,6 +27,9 @@ LOG_POSITION_ANNOTATION = PREFIX + "log-position"
 EXECUTORS_ANNOTATION = PREFIX + "executors"
 ACTIVE_DEADLINE_ANNOTATION = PREFIX + "active-deadline"
 USAGE_ANNOTATION = PREFIX + "usage"
+
+# Followed by the hash of a task instance.
+VARIABLE_PREFIX = "spark_lifecycle_task_"
 
 # Spark's own.
 ROLE_LABEL = "spark-role"

@@ -7,6 +7,7 @@ from itertools import count
 
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.model.identity import TaskIdentity, digest
+from airflow_spark_lifecycle.model.stored import Time
 
 # The Apache operator replaces longer names with a hash in its pods' names.
 GENERATED_LIMIT = 43
@@ -25,11 +26,20 @@ def slug(text: str, limit: int = EXACT_LIMIT) -> str:
 
 
 def generated_name(
-    base: str, task: TaskIdentity, taken: Container[str], limit: int = GENERATED_LIMIT, launch: int = 1
+    base: str,
+    task: TaskIdentity,
+    taken: Container[str],
+    limit: int = GENERATED_LIMIT,
+    launch: int = 1,
+    run_started_at: Time | None = None,
 ) -> str:
-    """The try number is left out: two tries that race must ask for the same name, so that only one gets it."""
+    """The try number is left out: two tries that race must ask for the same name, so that only one gets it.
+
+    The DAG run's start is in it, so that another Airflow with the same DAG asks for another.
+    """
     prefix = slug(base, limit - _SUFFIX_LENGTH - 1)
-    parts = (task.key, task.max_tries) if launch == 1 else (task.key, task.max_tries, f"launch {launch}")
+    optional = launch > 1 and f"launch {launch}", run_started_at and run_started_at.timestamp()
+    parts = task.key, task.max_tries, *filter(None, optional)
     candidates = (f"{prefix}-{digest(*parts, index)[:_SUFFIX_LENGTH]}" for index in count())
     return next(name for name in candidates if name not in taken)
 

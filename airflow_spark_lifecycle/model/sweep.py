@@ -11,13 +11,13 @@ from airflow_spark_lifecycle.model.application import Application
 from airflow_spark_lifecycle.model.attempts import given_up_at
 from airflow_spark_lifecycle.model.driver import FINAL_PHASES, Driver
 from airflow_spark_lifecycle.model.identity import TaskIdentity, deployment_key
+from airflow_spark_lifecycle.model.metadata_keys import VARIABLE_PREFIX
 from airflow_spark_lifecycle.model.observed_state import ObservedState, Snapshot, StateTracker
 from airflow_spark_lifecycle.model.outcome import Cause, EndState, State
 from airflow_spark_lifecycle.model.stored import EPOCH, Time, after
 from airflow_spark_lifecycle.model.verdict import earliest, out_of_time
 from airflow_spark_lifecycle.model.wait_spec import (
     CLEARED,
-    DELETED,
     ApplicationRef,
     JobOptions,
     WaitRole,
@@ -28,6 +28,11 @@ from airflow_spark_lifecycle.model.wait_spec import (
 DEFAULT_RETENTION_SECONDS = 24 * 3600
 # A native driver carries its own record, and blocks a drain while we hold it, so it is kept only this long.
 INTERRUPTION_KEPT_SECONDS = 60
+
+NOT_OURS = "not ours"
+"""Stands for the state of another Airflow's task."""
+STARTED_OVER = "cleared since"
+"""Stands for the state of a task whose later tries won't adopt the application."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +59,8 @@ class SweepTarget:
     kind_is_served: bool = True
     """False if the API server doesn't serve the application's kind. It may then still exist."""
     namespace_is_ending: bool = False
+    task_key: str | None = None
+    """The value of our task label."""
 
     @property
     def pods(self) -> Sequence[Driver]:
@@ -74,6 +81,11 @@ class SweepTarget:
         if application is None or application.origin is None or self.deployment is None:
             return None
         return None if application.origin.handed_over or application.kept_at else application.origin.task
+
+    @property
+    def variable_key(self) -> str:
+        """Of its task's Variable. It is right, and needed, only with no deployment id."""
+        return f"{VARIABLE_PREFIX}{self.task_key}"
 
     @property
     def options(self) -> JobOptions:
@@ -110,8 +122,8 @@ class SweepPlan:
 
 
 def decide(swept: SweepTarget, policy: SweepPolicy, now: Time, task_state: str | None = None) -> SweepPlan:
-    """`task_state` is the state of `task_to_ask_about`. It must be read after the objects were."""
-    steps = list(_steps(swept, policy, now, task_state)) if swept.is_for(policy) else []
+    """`task_state` is from `model/task_state.py`. Airflow must be asked after the objects were read."""
+    steps = list(_steps(swept, policy, now, task_state)) if swept.is_for(policy) and task_state != NOT_OURS else []
     due = next((step for step in steps if step.due <= now), None)
     return SweepPlan(due, earliest(*(step.due for step in steps if step.due > now)))
 
@@ -131,10 +143,7 @@ def _steps(swept: SweepTarget, policy: SweepPolicy, now: Time, task_state: str |
     if application.deleting and swept.namespace_is_ending and _has_work_left(swept):
         yield SweepStep(SweepAction.REMOVE, "its namespace is being deleted")
     yield from _releasing(swept, observed)
-    # With no deployment id, a task that this Airflow doesn't have may be another Airflow's.
-    if swept.task_to_ask_about is None or (task_state == DELETED and not policy.deployment_id):
-        task_state = None
-    if task_has_ended(task_state) and _has_work_left(swept):
+    if (task_has_ended(task_state) or task_state == STARTED_OVER) and _has_work_left(swept):
         yield SweepStep(SweepAction.FINALIZE, f"its task has ended ({task_state})")
     yield from _stopping(swept, observed, application)
     if _has_work_left(swept):

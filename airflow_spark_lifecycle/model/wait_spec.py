@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 
-from airflow_spark_lifecycle.model.identity import TaskIdentity, TryToken
+from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryToken
 from airflow_spark_lifecycle.model.launch import FIRST_LAUNCH, Launch
 from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, Time, format_time, parse_time
 
@@ -118,8 +118,15 @@ class WaitSpec:
     deadline: Time | None = None
     on_kill: OnKill = OnKill.LEAVE
     launch: Launch = FIRST_LAUNCH
+    submitter: TaskTry | None = None
+    """For a sensor: the try that handed the application over."""
+
+    @property
+    def has_cleanup(self) -> bool:
+        return self.role is WaitRole.MANAGER or self.on_kill is not OnKill.LEAVE or self.options.hold
 
     def to_json(self) -> Json:
+        by = self.submitter
         return {
             "version": FORMAT_VERSION,
             **asdict(self.target),
@@ -129,10 +136,12 @@ class WaitSpec:
             "deadline": format_time(self.deadline),
             "on_kill": self.on_kill.value,
             **_launch_to_json(self.launch),
+            **({"submitter": {"task": by.task.to_json(), "owner": by.try_token.to_json()}} if by else {}),
         }
 
     @classmethod
     def from_json(cls, data: Json) -> WaitSpec:
+        by = data.get("submitter")
         return cls(
             ApplicationRef(
                 data["api_version"], data["namespace"], data["name"], data.get("uid"), data.get("submission")
@@ -143,6 +152,7 @@ class WaitSpec:
             parse_time(data.get("deadline")),
             next((each for each in OnKill if each == data.get("on_kill")), OnKill.LEAVE),
             Launch.from_json(data.get("launch")),
+            TaskTry(TaskIdentity.from_json(by["task"]), TryToken.from_json(by["owner"])) if by else None,
         )
 
 
@@ -152,7 +162,7 @@ DELETED = "deleted"
 """Stands for the state of a task that Airflow doesn't have, as after its DAG run was deleted."""
 
 _ENDED = frozenset({"failed", "success", "skipped", "removed", "upstream_failed", DELETED})
-_STARTING_OVER = frozenset({"restarting", CLEARED})
+STARTING_OVER = frozenset({"restarting", CLEARED})
 
 
 def task_has_ended(state: str | None) -> bool:
@@ -164,6 +174,6 @@ def should_clean_up(state: str | None, on_kill: OnKill, *, is_last_chance: bool 
 
     `is_last_chance` says that the worker must end, and that no retry will adopt the job.
     """
-    if state in _STARTING_OVER:
+    if state in STARTING_OVER:
         return on_kill is not OnKill.STOP_UNLESS_CLEARED
     return task_has_ended(state) or is_last_chance

@@ -11,9 +11,10 @@ import pendulum
 
 from airflow_spark_lifecycle import compat, settings
 from airflow_spark_lifecycle.backends.protocol import ManifestBuilder
-from airflow_spark_lifecycle.compat import AirflowSkipException, AirflowTaskTimeout, mask_secret
+from airflow_spark_lifecycle.compat import AirflowFailException, AirflowSkipException, AirflowTaskTimeout, mask_secret
 from airflow_spark_lifecycle.errors import SubmissionError
 from airflow_spark_lifecycle.exceptions import SparkTaskError
+from airflow_spark_lifecycle.hooks.connection import ClusterAddress
 from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.lifecycle.explain import explained
 from airflow_spark_lifecycle.lifecycle.observers import only_warning
@@ -21,13 +22,18 @@ from airflow_spark_lifecycle.lifecycle.relaunch import what_ran_out
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.submit import SubmitRequest
 from airflow_spark_lifecycle.model import names
+from airflow_spark_lifecycle.model.adoption import stands
 from airflow_spark_lifecycle.model.identity import TaskTry, TryToken
 from airflow_spark_lifecycle.model.launch import NoRelaunch
 from airflow_spark_lifecycle.model.outcome import Cause, EndState, Outcome, State
 from airflow_spark_lifecycle.model.pod_memory import parse_size
+from airflow_spark_lifecycle.model.saved_job import SavedJob
+from airflow_spark_lifecycle.model.secrets import redact
 from airflow_spark_lifecycle.model.stored import Time, after
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, JobOptions, Origin, WaitSpec
-from airflow_spark_lifecycle.tasks import relaunch, results
+from airflow_spark_lifecycle.tasks import relaunch, results, saved
+from airflow_spark_lifecycle.tasks.labels import task_labels
+from airflow_spark_lifecycle.tasks.store import identity_of
 from airflow_spark_lifecycle.tasks.waiting import WaitingTask
 from airflow_spark_lifecycle.tasks.worker import TaskWorker
 
@@ -54,7 +60,6 @@ class SubmittingOperator(WaitingTask):
         *,
         name: str | None = None,
         random_name_suffix: bool = True,
-        wait_for_completion: bool = True,
         reattach_on_restart: bool = True,
         hold_driver: bool = True,
         delete_on_termination: bool = True,
@@ -66,6 +71,9 @@ class SubmittingOperator(WaitingTask):
         skip_on_exit_code: int | Container[int] | None = None,
         **kwargs: Any,
     ) -> None:
+        # It is not in the signature, because in `default_args` it is meant for the many other operators that have it.
+        self.wait_for_completion = wait_for_completion = kwargs.pop("wait_for_completion", True)
+        self.reattach_on_restart = reattach_on_restart
         super().__init__(**kwargs)
         limits = {"startup": startup_timeout_seconds, "queue": queue_timeout_seconds, "exit": exit_timeout_seconds}
         for argument, seconds in limits.items():
@@ -75,8 +83,6 @@ class SubmittingOperator(WaitingTask):
             raise ValueError("max_pod_memory needs wait_for_completion=True: a sensor can't launch the job again.")
         self.name = name
         self.random_name_suffix = random_name_suffix
-        self.wait_for_completion = wait_for_completion
-        self.reattach_on_restart = reattach_on_restart
         self.hold_driver = hold_driver
         self.delete_on_termination = delete_on_termination
         self.keep_on_failure = keep_on_failure
@@ -89,21 +95,24 @@ class SubmittingOperator(WaitingTask):
 
     def execute(self, context: Any) -> Any:
         """Adopts or submits the job, and waits for it. `lifecycle/__init__.py` describes the steps."""
-        this_try = self._this_try(context)
+        with self._retrying_only_if_it_helps(context):
+            return self._execute(context, self._this_try(context))
+
+    def _execute(self, context: Any, this_try: TaskTry) -> Any:
         try:
             request = self._submit_request(context, self._prepare(context), this_try)
         except Exception as error:
-            if this_try.try_token.try_number <= 1:
+            if this_try.is_first:
                 raise
             return self._end_without_job(context, this_try, error)
         worker = self._start_worker(context)
         with worker.cleanup_task_on_error(this_try, request.namespace, request.builder.backend):
-            saved = self._saved_success(context, this_try)
-            if saved is None and request.max_pod_mebibytes is not None:
-                request = request.for_launch(results.load_launch(context, this_try))
-        if saved is not None:
-            return self._finish_as_saved(worker, this_try, *saved)
-        return self._launch(worker, request)
+            job = self._saved_job(context, this_try)
+            if request.max_pod_mebibytes is not None:
+                request = request.for_launch(saved.load_launch(context, this_try))
+        if job is not None and job.outcome is not None and stands(job.outcome, this_try):
+            return self._take_over(worker, this_try, job)
+        return self._launch(worker, replace(request, this_try=_going_on_from(job, this_try)))
 
     def _launch(self, worker: TaskWorker, request: SubmitRequest) -> Any:
         self._request = request
@@ -111,9 +120,16 @@ class SubmittingOperator(WaitingTask):
             submitted = worker.submit(request)
         except SubmissionError as error:
             raise self._refusal(worker, request, error) from None
+        except saved.AlreadySubmitted as earlier:
+            job = earlier.job
+        else:
+            return self._wait_or_hand_over(worker, submitted.wait_spec, may_defer=not submitted.is_over)
+        return self._take_over(worker, request.this_try, job)
+
+    def _wait_or_hand_over(self, worker: TaskWorker, wait_spec: WaitSpec, *, may_defer: bool) -> Any:
         if not self.wait_for_completion:
-            return results.return_value(submitted.wait_spec.target, None)
-        return self._wait(worker, submitted.wait_spec, may_defer=not submitted.is_over)
+            return results.return_value(wait_spec.target, None)
+        return self._wait(worker, wait_spec, may_defer=may_defer)
 
     def _finish(self, worker: TaskWorker, wait_spec: WaitSpec, result: MonitorResult) -> Any:
         """Launches the job again if it has run out of memory, and `max_pod_memory` allows."""
@@ -164,30 +180,48 @@ class SubmittingOperator(WaitingTask):
             clear_number=compat.clear_number(dag_run),
             traceparent=compat.traceparent(ti),
         )
-        return TaskTry(self._identity(ti), try_token, self.retries or 0)
+        is_rescheduled = bool(context.get("task_reschedule_count"))
+        return TaskTry(identity_of(ti), try_token, self.retries or 0, self._has_spare_tries, is_rescheduled)
 
-    def _saved_success(self, context: Any, this_try: TaskTry) -> tuple[WaitSpec, Outcome] | None:
-        return results.load(context, retried_by=this_try) if self.reattach_on_restart else None
+    def _saved_job(self, context: Any, this_try: TaskTry) -> SavedJob | None:
+        return saved.load_job(context, retried_by=this_try) if self.reattach_on_restart else None
 
-    def _finish_as_saved(self, worker: TaskWorker, this_try: TaskTry, wait_spec: WaitSpec, outcome: Outcome) -> Any:
-        wait_spec = replace(wait_spec, try_token=this_try.try_token)
-        worker.task_log.info(f"An earlier try saw {wait_spec.target} succeed. It is not run again.")
-        results.push_wait_spec(worker.context["ti"], wait_spec)
-        return self._finish(worker, wait_spec, MonitorResult(wait_spec.target, outcome))
+    def _take_over(self, worker: TaskWorker, this_try: TaskTry, job: SavedJob) -> Any:
+        """Goes on with a job that an earlier try has saved, wherever the DAG would submit it now."""
+        context, token = worker.context, _going_on_from(job, this_try).try_token
+        wait_spec = replace(job.wait_spec, try_token=token, deadline=token.deadline)
+        results.push_wait_spec(context["ti"], wait_spec)
+        if job.outcome is not None:
+            how = "succeed" if job.outcome.succeeded else "end"
+            worker.task_log.info(f"An earlier try saw {wait_spec.target} {how}. It is not run again.")
+            return super()._finish(worker, wait_spec, MonitorResult(wait_spec.target, job.outcome))
+        # A task that is deferred resumes with the DAG's connection.
+        address = ClusterAddress.of(job.location) if job.location else worker.address
+        may_defer, worker = address == self._address(context), self._start_worker(context, address, has_connected=True)
+        worker.task_log.info(f"An earlier try submitted {wait_spec.target}. It is not submitted again.")
+        if self.wait_for_completion and worker.server_key != job.server_key:
+            raise AirflowFailException(
+                f"An earlier try submitted {wait_spec.target}, which may still run, and its connection now leads to "
+                "another cluster. See to that job, and then clear the task."
+            )
+        return self._wait_or_hand_over(worker, wait_spec, may_defer=may_defer)
 
     def _end_without_job(self, context: Any, this_try: TaskTry, error: Exception) -> Any:
-        """This try can't describe the job, but an earlier one may have started it, or seen it succeed."""
+        """This try can't describe the job, but an earlier one may have started it, or seen it end."""
         try:
-            address, namespace = results.load_location(context) or (self._address(context), self.namespace)
+            address, namespace = saved.load_location(context) or (self._address(context), self.namespace)
             namespace = names.check_namespace(namespace or address.namespace())
         except Exception as obstacle:
             self.log.warning("Could not look for the job of an earlier try: %s", obstacle)
             raise error from None
         worker = self._start_worker(context, address)
         with worker.cleanup_task_on_error(this_try, namespace):
-            if (saved := self._saved_success(context, this_try)) is None:
+            job = self._saved_job(context, this_try)
+            is_unwanted = isinstance(error, AirflowSkipException | AirflowFailException)
+            if job is None or (is_unwanted if job.outcome is None else not stands(job.outcome, this_try)):
                 raise error
-        return self._finish_as_saved(worker, this_try, *saved)
+        worker.task_log.warning(redact(f"This try can't describe the job, and needn't: {error}"))
+        return self._take_over(worker, this_try, job)
 
     def _submit_request(self, context: Any, prepared: PreparedJob, this_try: TaskTry) -> SubmitRequest:
         for secret in prepared.secrets:
@@ -208,20 +242,21 @@ class SubmittingOperator(WaitingTask):
             names.check_namespace(self.namespace or prepared.namespace or self._address(context).namespace()),
             str(self.name or prepared.name or self.task_id),
             Origin(this_try.task, options, handed_over=not self.wait_for_completion),
-            this_try.try_token,
+            this_try,
             exact_name=not self.random_name_suffix,
             reattach=self.reattach_on_restart,
             logs=self.get_logs and self.wait_for_completion,
             allow_unknown_fields=prepared.allow_unknown_fields,
-            retries=this_try.retries,
             max_pod_mebibytes=_max_pod_mebibytes(self.max_pod_memory),
+            task_labels={key: value for key, value in task_labels(context["ti"]).items() if key != "try_number"},
         )
 
     def _refusal(self, worker: TaskWorker, request: SubmitRequest, error: SubmissionError) -> SparkTaskError:
         target = ApplicationRef(
             request.builder.backend.resource.api_version, request.namespace, request.name_avoiding()
         )
-        end_state = EndState(State.FAILED, Cause(error.cause), str(error), clock.now())
+        state = State.LOST if error.cause == Cause.END_UNKNOWN else State.FAILED
+        end_state = EndState(state, Cause(error.cause), str(error), clock.now())
         outcome = explained(MonitorResult(target, Outcome(end_state, target.name, target.namespace)))
         outcome = relaunch.of_launch(outcome, request.launch)
         worker.publish(lambda publisher: publisher.finished(request.wait_spec(target), outcome))
@@ -241,6 +276,16 @@ class SubmittingOperator(WaitingTask):
         if codes is None or outcome.end_state.cause not in (Cause.DRIVER_FAILED, Cause.EXECUTOR_OUT_OF_MEMORY):
             return False
         return outcome.exit_code in ([codes] if isinstance(codes, int) else codes)
+
+
+compat.accept_argument(SubmittingOperator, "wait_for_completion")
+
+
+def _going_on_from(job: SavedJob | None, this_try: TaskTry) -> TaskTry:
+    """A spare try gets no time of its own."""
+    if job is None or not this_try.is_spare:
+        return this_try
+    return replace(this_try, try_token=replace(this_try.try_token, deadline=job.wait_spec.deadline))
 
 
 def _overrider_of_execute(operator_class: type) -> type | None:

@@ -1,9 +1,10 @@
-"""The sweeper as a task, where it can also ask Airflow which tasks have ended."""
+"""The sweeper as a task, for platforms where the scheduler can't run it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from asgiref.sync import sync_to_async
@@ -15,8 +16,9 @@ from airflow_spark_lifecycle.hooks.connection import DEFAULT_CONN_ID, ClusterAdd
 from airflow_spark_lifecycle.lifecycle.sweeper.run import SweepReport, sweep
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model import names
-from airflow_spark_lifecycle.model.identity import TaskIdentity
-from airflow_spark_lifecycle.model.sweep import DEFAULT_RETENTION_SECONDS, SweepPolicy
+from airflow_spark_lifecycle.model.sweep import DEFAULT_RETENTION_SECONDS, SweepPolicy, SweepTarget
+from airflow_spark_lifecycle.model.task_state import TaskRow, task_state
+from airflow_spark_lifecycle.tasks.store import read_variable
 
 
 class SparkSweepOperator(BaseOperator):
@@ -66,7 +68,10 @@ class SparkSweepOperator(BaseOperator):
         namespace = None if self.all_namespaces else names.check_namespace(self.namespace or address.namespace())
         deployment_id, api_groups = settings.text("deployment_id"), [settings.text("api_groups")]
         policy = SweepPolicy(namespace, deployment_id, self.retention.total_seconds(), self._is_dry_run, api_groups)
-        self._call = BlockingCluster(address).call(lambda cluster: sweep(cluster, policy, _read_task_state))
+        compat.lock_supervisor_channel()
+        self._call = BlockingCluster(address).call(
+            lambda cluster: sweep(cluster, policy, partial(_ask_airflow, deployment_id))
+        )
         report, task_log = self._call.run(), TaskLog(self.log)
         for warning in report.warnings:
             task_log.warning(warning)
@@ -82,6 +87,9 @@ class SparkSweepOperator(BaseOperator):
             self._call.cancel()
 
 
-async def _read_task_state(task: TaskIdentity) -> str | None:
-    # On one thread, and so one at a time: a task has a single channel to Airflow.
-    return await sync_to_async(compat.read_task_state)(task.dag_id, task.run_id, task.task_id, task.map_index)
+@sync_to_async
+def _ask_airflow(deployment_id: str, swept: SweepTarget) -> str | None:
+    variable = None if deployment_id else read_variable(swept.variable_key)
+    task = swept.task_to_ask_about
+    row = None if task is None else TaskRow(compat.state_of(task) or "running")
+    return task_state(swept, deployment_id, variable, row)

@@ -29,7 +29,8 @@ from airflow_spark_lifecycle.model.outcome import Cause, Outcome
 from airflow_spark_lifecycle.model.stored import Time, after
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, WaitSpec
 from airflow_spark_lifecycle.sensors import upstream
-from airflow_spark_lifecycle.tasks import results
+from airflow_spark_lifecycle.tasks import results, saved
+from airflow_spark_lifecycle.tasks.store import has_recorded, is_first_execution
 from airflow_spark_lifecycle.tasks.worker import TaskWorker
 
 # Airflow's arguments for its loop of pokes, with their defaults.
@@ -87,6 +88,10 @@ class SparkApplicationSensor(LegacyTask, BaseSensorOperator):
         self._is_in_own_pokes = self._poke_has_cleaned_up = False
 
     def execute(self, context: Any) -> Any:
+        with self._retrying_only_if_it_helps(context):
+            return self._execute(context)
+
+    def _execute(self, context: Any) -> Any:
         if self.get_logs and self.container_name not in (None, metadata_keys.DRIVER_CONTAINER):
             self.log.warning("container_name has no effect: the log is the driver container's, whatever its name.")
         self._recheck_legacy_use()
@@ -113,7 +118,7 @@ class SparkApplicationSensor(LegacyTask, BaseSensorOperator):
             return self._finish(worker, wait_spec, MonitorResult(wait_spec.target, outcome))
         results.push_wait_spec(context["ti"], wait_spec)
         # A later try usually finds the job over, and a deferral would only hold that news back.
-        may_be_over = self.deferrable and context["ti"].try_number > 1
+        may_be_over = self.deferrable and not is_first_execution(context)
         with worker.cleanup_on_error(wait_spec):
             is_over = may_be_over and worker.call(lambda cluster: sensing.has_finished(cluster, wait_spec))
         return self._wait(worker, wait_spec, may_defer=not is_over)
@@ -178,8 +183,8 @@ class SparkApplicationSensor(LegacyTask, BaseSensorOperator):
             worker, wait_spec = left
             if result := self._poked_success or self._result_if_over(worker, wait_spec):
                 worker.finish(wait_spec, result)
-            elif wait_spec.role is not WaitRole.READER:
-                self.log.warning("%s is still running. Another sensor or the sweeper must clean up.", wait_spec.target)
+            elif wait_spec.has_cleanup:
+                worker.leave_running(wait_spec)
         return value
 
     def _left_by_pokes(self, context: Any) -> tuple[TaskWorker, WaitSpec] | None:
@@ -214,12 +219,18 @@ class SparkApplicationSensor(LegacyTask, BaseSensorOperator):
         if outcome is not None:
             return WaitSpec(target, WaitRole.READER), outcome
         sensor_options = sensing.SensorOptions(self.hold_driver, self.stop_on_kill, self.get_logs)
-        sensor = self._identity(worker.context["ti"])
-        wait_spec = worker.call(lambda cluster: sensing.choose_wait_spec(cluster, target, sensor, sensor_options))
+        wait_spec = worker.call(
+            lambda cluster: sensing.choose_wait_spec(cluster, target, worker.task, sensor_options, has_recorded)
+        )
         # An earlier try may have deleted the application. No UID means that no other one has its name now.
-        saved, found = results.load(worker.context), wait_spec.target
-        if saved is not None and str(saved[0].target) == str(found) and found.uid in (None, saved[0].target.uid):
-            return saved
+        job, found = saved.load_job(worker.context), wait_spec.target
+        if (
+            job is not None
+            and str(job.wait_spec.target) == str(found)
+            and found.uid in (None, job.wait_spec.target.uid)
+        ):
+            return job.wait_spec, job.outcome
+        worker.record_wait(wait_spec)
         return replace(wait_spec, deadline=deadline), None
 
     def _target(self, worker: TaskWorker) -> ApplicationRef:

@@ -25,6 +25,7 @@ from airflow_spark_lifecycle.model.spark_settings import PROPERTIES
 from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, storable
 from airflow_spark_lifecycle.model.usage import AMOUNTS, TIMES, Gap, Usage
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, WaitSpec
+from airflow_spark_lifecycle.tasks.store import is_first_execution, state_store
 
 _EARLIER_LAUNCHES_KEY = "spark_lifecycle_usage"
 _SAVED_KEY = "spark_lifecycle_report"
@@ -67,12 +68,11 @@ class Reporter:
 
     def save(self, wait_spec: WaitSpec, report: Json) -> None:
         """Airflow clears the XComs for a retry, which may then find the job's outcome saved and its pods gone."""
-        if (store := compat.state_store(self._context)) is not None:
-            store.set(_SAVED_KEY, {"version": FORMAT_VERSION, "uid": wait_spec.target.uid, "report": storable(report)})
+        saved = {"version": FORMAT_VERSION, "uid": wait_spec.target.uid, "report": storable(report)}
+        state_store(self._context).set(_SAVED_KEY, saved)
 
     def saved(self, wait_spec: WaitSpec) -> Json | None:
-        store = compat.state_store(self._context)
-        saved = store.get(_SAVED_KEY) if store is not None and self._ti.try_number > 1 else None
+        saved = None if is_first_execution(self._context) else state_store(self._context).get(_SAVED_KEY)
         return saved["report"] if saved and wait_spec.target.uid and saved["uid"] == wait_spec.target.uid else None
 
     def _with_earlier_launches(self, wait_spec: WaitSpec, usage: Usage) -> Usage:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
 from airflow_spark_lifecycle import compat, settings
-from airflow_spark_lifecycle.compat import conf, get_current_context
+from airflow_spark_lifecycle.compat import AirflowTaskTimeout, conf, get_current_context
+from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.exceptions import SparkTaskError
 from airflow_spark_lifecycle.hooks.blocking import BlockingCluster
 from airflow_spark_lifecycle.hooks.connection import DEFAULT_CONN_ID, ClusterAddress
@@ -17,11 +18,12 @@ from airflow_spark_lifecycle.lifecycle.observers.driver_log import LogOptions
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult, TriggerResult
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.links import SparkHistoryLink, SparkUILink
-from airflow_spark_lifecycle.model.identity import TaskIdentity
 from airflow_spark_lifecycle.model.job_result import JobResult
 from airflow_spark_lifecycle.model.outcome import Cause, Outcome
 from airflow_spark_lifecycle.model.wait_spec import WaitSpec
 from airflow_spark_lifecycle.tasks import results
+from airflow_spark_lifecycle.tasks.spare_tries import SPARE_TRIES, forbid_retry, spare_arguments
+from airflow_spark_lifecycle.tasks.store import is_first_execution
 from airflow_spark_lifecycle.tasks.worker import TaskWorker
 from airflow_spark_lifecycle.triggers.deferred_wait import DEFER_MARGIN_SECONDS, log_key
 
@@ -41,9 +43,14 @@ class WaitingTask(compat.TriggerFailureMixin):
         deferrable: bool = conf.getboolean("operators", "default_deferrable", fallback=False),
         get_logs: bool = True,
         log_tail_lines: int | None = None,
+        retries_are_spare: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        spare = spare_arguments(
+            {**kwargs.get("default_args", {}), "reattach_on_restart": self._retry_adopts(), **kwargs}
+        )
+        self.retries_are_spare = spare.pop("retries_are_spare", retries_are_spare)
+        super().__init__(**kwargs | spare)
         if log_tail_lines is not None and log_tail_lines < 1:
             raise ValueError("log_tail_lines must be at least 1. For no log, set get_logs=False.")
         self.namespace = namespace
@@ -57,7 +64,39 @@ class WaitingTask(compat.TriggerFailureMixin):
         self._worker: TaskWorker | None = None
         self._is_killed = False
 
+    @classmethod
+    def partial(cls, **kwargs: Any) -> Any:
+        """Airflow makes no instance of a mapped task until it runs, but its scheduler needs `retries` before."""
+        partial = super().partial(**kwargs)
+        parents = (partial.kwargs[name].default_args for name in ("dag", "task_group") if partial.kwargs.get(name))
+        given = {
+            key: value for each in (*parents, kwargs.get("default_args") or {}, kwargs) for key, value in each.items()
+        }
+        partial.kwargs.update(spare_arguments(given))
+        return partial
+
+    @property
+    def _has_spare_tries(self) -> bool:
+        """A DAG or a cluster policy may have set `retries` after the task was made."""
+        return self.retries_are_spare and self.retries == SPARE_TRIES
+
+    @contextmanager
+    def _retrying_only_if_it_helps(self, context: Any) -> Iterator[None]:
+        try:
+            yield
+        except (SparkTaskError, AirflowTaskTimeout, ManifestError) as error:
+            may_have_succeeded = isinstance(error, SparkTaskError) and error.outcome.get("cause") == Cause.END_UNKNOWN
+            # A later try that can't read its manifest may have left a job running.
+            is_final = not isinstance(error, ManifestError) or is_first_execution(context)
+            if may_have_succeeded or (self._has_spare_tries and is_final):
+                forbid_retry(error)
+            raise
+
     def execute_complete(self, context: Any, event: dict[str, Any]) -> Any:
+        with self._retrying_only_if_it_helps(context):
+            return self._resume(context, event)
+
+    def _resume(self, context: Any, event: dict[str, Any]) -> Any:
         worker, fired = self._start_worker(context, has_connected=True), TriggerResult.from_json(event)
         result = fired.result
         if result is not None:
@@ -65,6 +104,11 @@ class WaitingTask(compat.TriggerFailureMixin):
         else:
             worker.logs.continue_from(fired.unread_log)
             worker.task_log.warning(f"The triggerer could not wait for the job, so this worker does. {fired.error}")
+            if conf.getboolean("core", "multi_team", fallback=False):
+                worker.task_log.warning(
+                    "Under [core] multi_team, a triggerer can't read a team's connections from Airflow's database. "
+                    "To defer, make this task's connections global, or give them to the triggerer in its environment."
+                )
         # A triggerer whose connection leads to another cluster finds nothing either.
         if result is None or result.api_was_down or result.outcome.end_state.cause is Cause.APPLICATION_NOT_FOUND:
             result = worker.wait(fired.wait_spec)
@@ -95,16 +139,13 @@ class WaitingTask(compat.TriggerFailureMixin):
     def _address(self, context: Any) -> ClusterAddress:
         return ClusterAddress(self.kubernetes_conn_id, self.in_cluster, self.config_file, self.cluster_context)
 
-    def _identity(self, ti: Any) -> TaskIdentity:
-        deployment_id = settings.text("deployment_id")
-        return TaskIdentity(deployment_id, ti.dag_id, ti.run_id, ti.task_id, compat.map_index_of(ti), ti.max_tries)
-
     def _retry_adopts(self) -> bool:
         return True
 
     def _start_worker(
         self, context: Any, address: ClusterAddress | None = None, *, has_connected: bool = False
     ) -> TaskWorker:
+        compat.lock_supervisor_channel()
         cluster = BlockingCluster(address or self._address(context), has_worked=has_connected)
         catch_up_seconds = settings.seconds("log_catch_up_seconds")
         logs = LogOptions(self.get_logs, self.log_tail_lines, catch_up_seconds, log_key(context["ti"]))

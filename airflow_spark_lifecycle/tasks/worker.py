@@ -37,12 +37,20 @@ from airflow_spark_lifecycle.model.findings import LogFindings
 from airflow_spark_lifecycle.model.identity import TaskTry
 from airflow_spark_lifecycle.model.job_result import JobResult
 from airflow_spark_lifecycle.model.outcome import Cause, Outcome, killed
-from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, OnKill, WaitRole, WaitSpec, should_clean_up
-from airflow_spark_lifecycle.tasks import relaunch, results
-from airflow_spark_lifecycle.tasks.publishers import Publisher, XComPublisher, publishers_for
+from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable
+from airflow_spark_lifecycle.model.wait_spec import (
+    STARTING_OVER,
+    ApplicationRef,
+    OnKill,
+    WaitRole,
+    WaitSpec,
+    should_clean_up,
+)
+from airflow_spark_lifecycle.tasks import relaunch, results, saved
+from airflow_spark_lifecycle.tasks.publishers import Publisher, publishers_for
 from airflow_spark_lifecycle.tasks.report import Reporter
+from airflow_spark_lifecycle.tasks.store import VariableStore, has_recorded, identity_of, is_first_execution
 from airflow_spark_lifecycle.triggers.measurement import REPORT_KEY, Measurement
-from airflow_spark_lifecycle.triggers.progress import wait_for_progress_write
 from airflow_spark_lifecycle.triggers.spark_application import SparkApplicationTrigger
 
 _T = TypeVar("_T")
@@ -59,6 +67,8 @@ class TaskWorker:
     ) -> None:
         self.context, self.task_log = context, task_log
         self._ti, self._retry_adopts = context["ti"], retry_adopts
+        self.task = identity_of(self._ti)
+        self._variable = VariableStore(self.task)
         self.logs = DriverLogs(logs, task_log)
         self.links = Links(partial(compat.push_xcom, self._ti), task_log)
         self._publishers = publishers_for(context, self.links, task_log)
@@ -72,6 +82,10 @@ class TaskWorker:
     @property
     def address(self) -> ClusterAddress:
         return self._cluster.address
+
+    @property
+    def server_key(self) -> str:
+        return self._cluster.server_key
 
     def kill(self) -> None:
         """Called from a signal handler, so it only interrupts. The interrupted call does the rest."""
@@ -88,28 +102,70 @@ class TaskWorker:
         return call.run()
 
     def submit(self, request: SubmitRequest) -> SubmitResult:
+        """Raises `AlreadySubmitted` for a job that is not where this try looks, and must not run again."""
+        location = self._location(request.namespace, request.builder.backend.resource.api_version)
+        request = replace(request, this_try=self._record(request.this_try, location))
         with self.cleanup_task_on_error(request.this_try, request.namespace, request.builder.backend):
-            # Only a later try needs the location, so a failure to save it is ignored.
+            submitted = self._adopt_or_submit(request, location)
+            # A later try finds the job by its label. It needs this only if the job has gone or moved by then.
             with suppress(Exception):
-                results.save_location(self.context, self._cluster.address, request.namespace)
-            submitted = self._adopt_or_submit(request)
+                saved.save_submission(self.context, submitted.wait_spec, location, self.server_key)
             results.push_wait_spec(self._ti, submitted.wait_spec)
             self.publish(lambda publisher: publisher.submitted(submitted.wait_spec, adopted=submitted.adopted))
         return submitted
 
-    def _adopt_or_submit(self, request: SubmitRequest) -> SubmitResult:
+    def _adopt_or_submit(self, request: SubmitRequest, location: Location) -> SubmitResult:
         if (launch := request.launch).is_relaunch:
             # Before the failed application goes, which has the only other evidence.
-            results.save_launch(self.context, request.this_try, launch)
+            saved.save_launch(self.context, request.this_try, launch)
             self.task_log.warning(
                 f"The job has run out of memory, so launch {launch.number} has {launch.settings}. "
                 "Put that in the DAG, or each run will fail first."
             )
+
+        def check() -> None:
+            saved.check_not_submitted(self.context, request, location, self.server_key)
+
         try:
-            return self.call(lambda cluster: adopt_or_submit(self._for_this_try(cluster), request, self.task_log))
+            return self.call(
+                lambda cluster: adopt_or_submit(
+                    self._for_this_try(cluster), request, self.task_log, has_recorded, check
+                )
+            )
         except LaterLaunch as later:
-            request = request.for_launch(later.launch)
-        return self._adopt_or_submit(request)
+            return self._adopt_or_submit(request.for_launch(later.launch), location)
+
+    def _location(self, namespace: str, api_version: str) -> Location:
+        return Location(namespace, api_version, self.task.deployment_id, **asdict(self.address))
+
+    def _record(self, this_try: TaskTry, location: Location) -> TaskTry:
+        # In `airflow tasks test`, the state in Airflow's database is not that of this try.
+        if self.context.get("test_mode"):
+            return this_try
+        variable = self._update_variable(
+            lambda found: replace(found.at(location), task=self.task, try_ids=found.try_ids | {this_try.id})
+        )
+        return replace(this_try, recorded_ids=variable.try_ids) if variable else this_try
+
+    def record_wait(self, wait_spec: WaitSpec) -> None:
+        """For a sensor, so that the sweeper can do what its kill would."""
+        if wait_spec.has_cleanup and not self.context.get("test_mode"):
+            location = self._location(wait_spec.target.namespace, wait_spec.target.api_version)
+            self._update_variable(
+                lambda found: replace(found.at(location), waits_for=replace(wait_spec, deadline=None))
+            )
+
+    def leave_running(self, wait_spec: WaitSpec) -> None:
+        """For a sensor that ends before the job, and wasn't killed."""
+        self.task_log.warning(f"{wait_spec.target} is still running. Another sensor or the sweeper will clean up.")
+        self._update_variable(lambda found: replace(found, waits_for=None))
+
+    def _update_variable(self, change: Callable[[TaskVariable], TaskVariable]) -> TaskVariable | None:
+        try:
+            return self._variable.update(change)
+        except Exception as error:
+            self.task_log.warning(f"Could not write the task's Variable, so the sweeper may miss its job: {error!r}")
+            return None
 
     def wait(self, wait_spec: WaitSpec) -> MonitorResult:
         with self.cleanup_on_error(wait_spec):
@@ -140,6 +196,7 @@ class TaskWorker:
                 api_version=wait_spec.target.api_version,
                 assignment=wait_spec.to_json(),
                 server_key=self._cluster.server_key,
+                in_loop=self.task.region_id is not None,
                 **asdict(self._cluster.address),
             )
 
@@ -151,14 +208,14 @@ class TaskWorker:
     ) -> MonitorResult:
         """Saves the outcome, publishes it and cleans up. Returns it with what the end of the log has revealed."""
         wait_spec, succeeded = replace(wait_spec, target=result.target), result.outcome.succeeded
-        is_saved = is_published = False
+        is_saved = False
         try:
             is_saved = self._save(wait_spec, result.outcome)
             result = self.read_rest_of_log(wait_spec, result)
             outcome = relaunch.of_launch(self.explain(result), wait_spec.launch)
             if is_saved and outcome != result.outcome:
                 self._save(wait_spec, outcome)
-            is_published = self.publish(lambda publisher: publisher.finished(wait_spec, outcome))
+            self.publish(lambda publisher: publisher.finished(wait_spec, outcome))
             job_result = read_result(outcome)
             self.publish(lambda publisher: publisher.result_read(outcome, job_result))
             if job_result is not None and job_result.problem:
@@ -169,38 +226,30 @@ class TaskWorker:
                 )
             self.publish_report(wait_spec, result, outcome)
         finally:
-            # If Airflow is out of reach, this try may yet fail. Before Airflow 3.3 nothing else then shows a success.
-            may_be_lost = succeeded and not is_published and compat.state_store(self.context) is None
-            if (may_be_lost or not is_saved) and self._may_be_read_again(wait_spec):
+            if not is_saved and self._may_be_read_again(wait_spec):
                 self.task_log.warning(f"{wait_spec.target} is left for a retry to read, or else to the sweeper.")
             else:
-                self._run_cleanup(
-                    lambda cluster: cleanup.clean_up(cluster.client, wait_spec, self.task_log, succeeded=succeeded)
-                )
+                self._clean_up(wait_spec, result.outcome)
                 self.publish(lambda publisher: publisher.cleaned_up(wait_spec, result.outcome))
         self.task_log.info(results.summary(outcome))
         if succeeded and wait_spec.launch.is_relaunch:
             self.task_log.warning(f"It needed more memory than the DAG gives it. Set {wait_spec.launch.settings}.")
         return replace(result, outcome=outcome)
 
-    def publish(self, tell: Callable[[Publisher], None]) -> bool:
-        """Calls `tell` with each publisher. Returns whether the XComs were stored."""
-        has_xcoms = False
+    def publish(self, tell: Callable[[Publisher], None]) -> None:
         for publisher in self._publishers:
             with only_warning(publisher, self.task_log):
                 tell(publisher)
-                has_xcoms |= isinstance(publisher, XComPublisher)
-        return has_xcoms
 
     def publish_report(self, wait_spec: WaitSpec, result: MonitorResult, outcome: Outcome) -> None:
         """`outcome` is the result's, with the diagnosis."""
         with only_warning(self.reporter, self.task_log):
             # The try that saved it has counted it in the metrics.
-            if saved := self.reporter.saved(wait_spec):
-                compat.push_xcom(self._ti, REPORT_KEY, saved)
+            if earlier := self.reporter.saved(wait_spec):
+                compat.push_xcom(self._ti, REPORT_KEY, earlier)
             elif report := self.reporter.report(wait_spec, result, outcome, self._read_application):
                 self.publish(lambda publisher: publisher.measured(wait_spec, report))
-                if _is_saved_for_retry(wait_spec, result.outcome) and not self._no_retry_adopts:
+                if wait_spec.role is WaitRole.MANAGER and not self._no_retry_adopts:
                     self.reporter.save(wait_spec, report)
 
     def _read_application(self, target: ApplicationRef) -> Object | None:
@@ -234,7 +283,7 @@ class TaskWorker:
 
     def _for_this_try(self, cluster: Cluster) -> Cluster:
         """An earlier try's job may be running, and must not be stopped because an identity provider is down."""
-        return Cluster(cluster.client.trusting_credentials()) if self._ti.try_number > 1 else cluster
+        return Cluster(cluster.client.trusting_credentials()) if not is_first_execution(self.context) else cluster
 
     def read_rest_of_log(self, wait_spec: WaitSpec, result: MonitorResult) -> MonitorResult:
         if self._mask_connections(wait_spec) is None or result.unread_log is None:
@@ -280,10 +329,7 @@ class TaskWorker:
             result = await Monitor(cluster, wait_spec, self.task_log, quiet, executors=executors).wait()
             return replace(result, findings=LogFindings(), executors=replace(result.executors, quote=None))
 
-        try:
-            return self.call(wait_without_output if secrets is None else wait)
-        finally:
-            wait_for_progress_write()
+        return self.call(wait_without_output if secrets is None else wait)
 
     def _mask_connections(self, wait_spec: WaitSpec) -> tuple[str, ...] | None:
         """Tells Airflow the secrets of the job's connections, and returns them. None if they can't be read."""
@@ -302,7 +348,7 @@ class TaskWorker:
     ) -> Iterator[None]:
         try:
             yield
-        except (Superseded, MissingPermissions, InvalidConnection):
+        except (Superseded, MissingPermissions, InvalidConnection, saved.AlreadySubmitted):
             raise
         except BaseException as error:
             self._is_killed |= isinstance(error, Interrupted | KeyboardInterrupt) or compat.is_termination(error)
@@ -316,7 +362,9 @@ class TaskWorker:
 
     @property
     def _no_retry_adopts(self) -> bool:
-        return not self._retry_adopts or bool(self._ti.try_number > self._ti.max_tries)
+        # A retry policy can have even the last try run again.
+        has_policy = getattr(self.context.get("task"), "retry_policy", None) is not None
+        return not self._retry_adopts or (bool(self._ti.try_number > self._ti.max_tries) and not has_policy)
 
     def _may_be_read_again(self, wait_spec: WaitSpec) -> bool:
         """Whether a retry, or a cleared sensor, may need the application. A cleared operator starts a new job."""
@@ -327,35 +375,56 @@ class TaskWorker:
         if isinstance(error, KeyboardInterrupt):
             return True
         if self._is_killed:
-            return should_clean_up(self._read_state(), on_kill, is_last_chance=self._no_retry_adopts)
+            if (state := self._read_state()) in STARTING_OVER and on_kill is OnKill.STOP:
+                # Before Airflow 3.2.2, nothing else tells the next try that it is no retry.
+                with suppress(Exception):
+                    saved.forget_submission(self.context)
+            return should_clean_up(state, on_kill, is_last_chance=self._no_retry_adopts)
         # Any other error, such as Airflow's API being down, says nothing against the job.
         return self._no_retry_adopts or isinstance(error, _END_OF_JOB)
 
     def _read_state(self) -> str | None:
-        ti = self._ti
         try:
-            return compat.read_task_state(ti.dag_id, ti.run_id, ti.task_id, compat.map_index_of(ti))
+            return compat.state_of(self.task)
         except Exception as error:
             self.task_log.warning(f"Could not read the task's state: {error!r}")
             return None
 
     def _save(self, wait_spec: WaitSpec, outcome: Outcome) -> bool:
-        if not _is_saved_for_retry(wait_spec, outcome):
+        if wait_spec.role is not WaitRole.MANAGER:
             return True
         try:
-            results.save(self.context, wait_spec, outcome)
+            saved.save_outcome(self.context, wait_spec, outcome)
+            saved.save_for_submitter(wait_spec, outcome)
         except Exception as error:
             self.task_log.warning(f"Could not save the outcome: {error!r}")
             return False
         return True
 
-    def _run_cleanup(self, work: Callable[[Cluster], Awaitable[None]]) -> None:
+    def _clean_up(self, wait_spec: WaitSpec, outcome: Outcome) -> None:
+        is_complete = self._run_cleanup(
+            lambda cluster: cleanup.clean_up(cluster.client, wait_spec, self.task_log, succeeded=outcome.succeeded)
+        )
+        # An earlier try's application may have been kept too, and a driver that never started may yet come.
+        keeps = wait_spec.options.keep_succeeded or wait_spec.options.keep_failed
+        is_gone = bool(is_complete) and not keeps and outcome.exit_code is not None
+        if wait_spec.try_token is not None:
+            self._variable.tidy_after_the_task(left_nothing=is_gone)
+        elif is_complete and wait_spec.has_cleanup:
+            self._update_variable(lambda found: replace(found, locations=(), waits_for=None))
+            self._variable.tidy_after_the_task(left_nothing=True)
+            if wait_spec.submitter is not None and is_gone:
+                with suppress(Exception):
+                    VariableStore(wait_spec.submitter.task).delete_if_only(wait_spec.submitter.id)
+
+    def _run_cleanup(self, work: Callable[[Cluster], Awaitable[_T]]) -> _T | None:
         try:
-            self._cluster.call(work).run(to_the_end=True)
+            return self._cluster.call(work).run(to_the_end=True)
         except AirflowTaskTimeout:
             pass  # `execution_timeout` passed during the clean-up, which finished all the same.
         except Exception as error:
-            self.task_log.warning(f"Clean-up failed ({error}). `spark-lifecycle sweep` finishes it.")
+            self.task_log.warning(f"Clean-up failed ({error}). The sweeper finishes it.")
+        return None
 
     def _publish_cancelled(self, wait_spec: WaitSpec) -> None:
         outcome = killed(wait_spec.target.name, wait_spec.target.namespace, wait_spec.launch.number, clock.now())
@@ -363,8 +432,3 @@ class TaskWorker:
         with only_warning(self.reporter, self.task_log):
             if self._measurement and (report := self._measurement.report_so_far(outcome)):
                 self.publish(lambda publisher: publisher.measured(wait_spec, report))
-
-
-def _is_saved_for_retry(wait_spec: WaitSpec, outcome: Outcome) -> bool:
-    """What a retry could not find after the clean-up: a success, or any outcome that a sensor has seen."""
-    return wait_spec.role is WaitRole.MANAGER and (outcome.succeeded or wait_spec.try_token is None)

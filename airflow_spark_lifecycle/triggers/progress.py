@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import threading
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
@@ -61,14 +60,6 @@ class _Turns:
 
 
 _turns: WeakKeyDictionary[asyncio.AbstractEventLoop, _Turns] = WeakKeyDictionary()
-# Before Airflow 3.2, a worker's requests to its supervisor get mixed up if two threads send at once.
-_pushing = threading.Lock()
-
-
-def wait_for_progress_write() -> None:
-    """For a worker whose wait is over, before it talks to Airflow itself. Its supervisor would answer no sooner."""
-    with _pushing:
-        pass
 
 
 class ProgressWriter(Observer):
@@ -136,9 +127,8 @@ class ProgressWriter(Observer):
         )
 
     def _send(self, report: Json) -> None:
-        with _pushing:
-            if not self._is_closed:
-                self._push(PROGRESS_KEY, report)
+        if not self._is_closed:
+            self._push(PROGRESS_KEY, report)
 
     def _on_change(self) -> None:
         if not (self._is_due or self._is_closed):

@@ -41,6 +41,7 @@ class SparkApplicationTrigger(BaseTrigger):
     :param api_version: picks the backend.
     :param assignment: set by our operators and sensor: their `WaitSpec`, as JSON.
     :param server_key: set by them too: a hash of the API server's address, as the worker had it.
+    :param in_loop: set by them too: whether the task is in a loop.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class SparkApplicationTrigger(BaseTrigger):
         cluster_context: str | None = None,
         assignment: dict[str, Any] | None = None,
         server_key: str | None = None,
+        in_loop: bool = False,
         **from_a_newer_release: Any,
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -66,7 +68,7 @@ class SparkApplicationTrigger(BaseTrigger):
         self.log_tail_lines = log_tail_lines
         self.api_version = api_version
         self._address = ClusterAddress(kubernetes_conn_id, in_cluster, config_file, cluster_context)
-        self._server_key = server_key
+        self._server_key, self._in_loop = server_key, in_loop
         self._wait_spec = (
             WaitSpec.from_json(assignment)
             if assignment
@@ -85,6 +87,7 @@ class SparkApplicationTrigger(BaseTrigger):
             **asdict(self._address),
             "assignment": self._wait_spec.to_json(),
             "server_key": self._server_key,
+            **({"in_loop": True} if self._in_loop else {}),
         }
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
@@ -94,7 +97,8 @@ class SparkApplicationTrigger(BaseTrigger):
 
     async def on_kill(self) -> None:
         needs_cleanup = self._wait_spec.on_kill is not OnKill.LEAVE or self._wait_spec.options.hold
-        if self._has_fired or not needs_cleanup or self.task_instance is None:
+        # Airflow tells a trigger the state of a loop's latest pass, which may be another. The sweeper knows better.
+        if self._has_fired or not needs_cleanup or self.task_instance is None or self._in_loop:
             return
         # Airflow cancels this method after about a second, so the work gets a task that outlives it.
         task = asyncio.create_task(self._stop_if_asked())

@@ -7,7 +7,7 @@ from airflow_spark_lifecycle.backends.manifest import SparkApplicationBuilder
 from airflow_spark_lifecycle.backends.registry import NATIVE, backend_of, operator_for
 from airflow_spark_lifecycle.lifecycle.submit import SubmitRequest
 from airflow_spark_lifecycle.model import metadata_keys
-from airflow_spark_lifecycle.model.identity import TaskIdentity, TryToken
+from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryToken
 from airflow_spark_lifecycle.model.stored import EPOCH
 from airflow_spark_lifecycle.model.wait_spec import JobOptions, Origin
 
@@ -18,7 +18,7 @@ WAIT = "spark.kubernetes.submission.waitAppCompletion"
 def submitted(spec, text="pi"):
     builder = SparkApplicationBuilder(STACKABLE, {"spec": spec})
     origin = Origin(TaskIdentity(text, text, text, text, -1, 0), JobOptions(hold=True))
-    job = SubmitRequest(builder, "default", text, origin, TryToken(1, EPOCH))
+    job = SubmitRequest(builder, "default", text, origin, TaskTry(origin.task, TryToken(1, EPOCH)))
     return builder.build(job.tracking_metadata(job.name_avoiding(), "abc")).body
 
 

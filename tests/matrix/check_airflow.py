@@ -45,12 +45,12 @@ def test_airflow_loads_the_plugin_without_a_complaint(tmp_path):
 def test_the_plugin_costs_a_worker_no_other_import():
     script = (
         "import sys, airflow.plugins_manager; before = set(sys.modules);"
-        "import airflow_spark_lifecycle.ui.plugin; print(*sorted(set(sys.modules) - before))"
+        "import airflow_spark_lifecycle.plugin; print(*sorted(set(sys.modules) - before))"
     )
 
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()[-1].split()
 
-    ours = [f"airflow_spark_lifecycle.{name}" for name in ("ui", "ui.plugin", "ui.static_app")]
+    ours = [f"airflow_spark_lifecycle.{name}" for name in ("plugin", "ui", "ui.static_app")]
     assert [name for name in imported if name != "airflow_spark_lifecycle"] == ours
 
 

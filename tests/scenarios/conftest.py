@@ -6,7 +6,6 @@ from importlib import import_module
 
 import pytest
 
-from airflow_spark_lifecycle import compat
 from airflow_spark_lifecycle.backends.registry import backend_for
 from airflow_spark_lifecycle.kube.api_errors import NoSuchResource
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
@@ -61,8 +60,7 @@ async def _served(tier, backend):
 
 @pytest.fixture
 def world(tier, backend, _served, monkeypatch):
-    monkeypatch.setattr(compat, "read_task_state", tasks.read_task_state)
-    monkeypatch.setattr(compat, "push_xcom_from_trigger", tasks.push_xcom_from_trigger)
+    tasks.stand_in_for_airflow(monkeypatch)
     world = World(tier, BACKENDS[backend])
     yield world
     for task in world.tasks:

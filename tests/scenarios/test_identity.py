@@ -113,9 +113,22 @@ def failing_to_prepare(job, error):
 
 
 @pytest.mark.parametrize("has_store", [True, False])
-def test_the_last_try_stops_the_job_although_it_cannot_read_the_manifest(world, task, has_store):
-    job, moved = task(retries=2, has_store=has_store), ManifestError("The manifest has moved.")
+def test_a_retry_that_cannot_read_the_manifest_waits_for_the_job(world, task, has_store):
+    job = task(retries=1, has_store=has_store)
     left_to_a_retry(job)
+
+    retry = failing_to_prepare(job, ManifestError("The manifest has moved."))
+    retry.until_logged("It is not submitted again")
+    world.exit(world.running_driver(), 0)
+
+    assert retry.result()["state"] == "succeeded"
+    world.assert_nothing_left(drivers=1)
+
+
+def test_the_last_try_stops_a_job_that_was_never_saved_although_it_cannot_read_the_manifest(world, task):
+    job, moved = task(retries=2), ManifestError("The manifest has moved.")
+    left_to_a_retry(job)
+    job.store.clear()
 
     assert failing_to_prepare(job, moved).error() is moved
     assert not is_deleting(world.reread(world.application()))
@@ -138,6 +151,7 @@ def test_a_retry_that_skips_stops_the_job(world, task):
 def test_the_job_is_found_in_a_namespace_that_only_the_lost_manifest_named(world, task):
     job = task(retries=1, namespace=world.namespace)
     left_to_a_retry(job)
+    job.store.clear()
     job.build = lambda: world.jobs.operator(world, Job(), task_id="job", kubernetes_conn_id=None)
 
     assert failing_to_prepare(job, ManifestError("The manifest has moved.")).error()

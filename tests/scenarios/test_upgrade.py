@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from airflow_spark_lifecycle import compat
 from airflow_spark_lifecycle.exceptions import SparkJobError
 from airflow_spark_lifecycle.kube.resources import annotations_of, dig
 from airflow_spark_lifecycle.kube.transport import Request
@@ -52,7 +51,7 @@ def capture(backend):
 @pytest.fixture
 def world(tier, backend, capture, monkeypatch):
     """Has the captured run id, from which the task's label is hashed, and the job that the earlier release started."""
-    monkeypatch.setattr(compat, "read_task_state", tasks.read_task_state)
+    tasks.stand_in_for_airflow(monkeypatch)
     world = World(tier, BACKENDS[backend], name=capture["run_id"])
     capture.replace(capture["namespace"], world.namespace)
     capture.send_requests(world, "deferred")

@@ -12,7 +12,7 @@ from airflow_spark_lifecycle.kube.api_errors import Conflict
 from airflow_spark_lifecycle.kube.resources import PODS, Ref, Resource, annotations_of, finalizers_of
 from airflow_spark_lifecycle.lifecycle.submit import SubmitRequest
 from airflow_spark_lifecycle.model import metadata_keys
-from airflow_spark_lifecycle.model.identity import TaskIdentity, TryToken
+from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryToken
 from airflow_spark_lifecycle.model.outcome import Record
 from airflow_spark_lifecycle.model.stored import decode
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, JobOptions, Origin
@@ -43,7 +43,7 @@ def manifest(**driver):
 
 def job_for(builder, namespace, name):
     origin = Origin(TaskIdentity("default", "staged", namespace, name, -1, 0), JobOptions(600, 3600, hold=True))
-    return SubmitRequest(builder, namespace, name, origin, TryToken(1, clock.now()), logs=False)
+    return SubmitRequest(builder, namespace, name, origin, TaskTry(origin.task, TryToken(1, clock.now())), logs=False)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,15 @@ from tests.support.airflow_names import TaskDeferred
 from tests.support.waiting import PATIENCE_SECONDS, eventually
 
 TASKS = {}
+VARIABLES = {}
+
+
+def stand_in_for_airflow(monkeypatch):
+    monkeypatch.setattr(compat, "read_task_state", read_task_state)
+    monkeypatch.setattr(compat, "push_xcom_from_trigger", push_xcom_from_trigger)
+    monkeypatch.setattr(compat, "get_variable", VARIABLES.get)
+    monkeypatch.setattr(compat, "set_variable", lambda key, value, description: VARIABLES.update({key: value}))
+    monkeypatch.setattr(compat, "delete_variable", lambda key: VARIABLES.pop(key, None))
 
 
 def read_task_state(dag_id, run_id, task_id, map_index):
@@ -82,9 +91,11 @@ class TaskInstance:
 
 
 class Task:
-    """One task instance. `build` makes its operator."""
+    """One task instance. `build` makes its operator. With `retries=None`, nobody has set them."""
 
     def __init__(self, world, build, *, retries=0, map_index=-1, has_store=True):
+        self.has_spare_tries = retries is None
+        retries = build().retries if retries is None else retries
         self.world, self.build, self.retries, self.map_index = world, build, retries, map_index
         self.dag_id, self.task_id = "scenario", build().task_id
         self.try_number, self.max_tries, self.state = 0, retries, "cleared"
@@ -220,7 +231,8 @@ class Try:
 
     def _new_operator(self):
         operator = self.task.build()
-        operator.retries = self.task.retries
+        if not self.task.has_spare_tries:
+            operator.retries, operator.retries_are_spare = self.task.retries, False
         operator._log = operator._cached_logger = self.task.log
         wait = operator._wait
 

@@ -1,6 +1,7 @@
 import pytest
 
 from airflow_spark_lifecycle.kube import clock
+from tests.support import tasks
 from tests.sweeper.site import Site
 
 
@@ -10,7 +11,8 @@ def backend():
 
 
 @pytest.fixture
-def site(stand_ins, backend):
+def site(stand_ins, backend, monkeypatch):
+    tasks.stand_in_for_airflow(monkeypatch)
     site = Site(stand_ins, backend)
     yield site
     site.close()

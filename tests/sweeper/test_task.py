@@ -48,17 +48,20 @@ def test_a_job_is_stopped_only_once_its_task_has_ended(site, sweep_with):
     site.assert_nothing_left(drivers=1)
 
 
-def test_a_task_that_airflow_does_not_have_has_ended_only_if_the_job_is_surely_this_airflows(
-    site, sweep_with, monkeypatch
-):
-    maybe_anothers, ours = site.running(), site.running(task_id="ours", deployment_id="prod")
+def test_only_jobs_that_this_airflow_has_recorded_or_named_are_touched(site, sweep_with, monkeypatch, later):
+    with monkeypatch.context() as another_airflow:
+        another_airflow.setattr(compat, "set_variable", lambda *_: None)
+        theirs = site.running()
+    recorded_here, named = site.running(task_id="recorded"), site.running(task_id="named", deployment_id="prod")
+    later(2 * DAY)
 
-    assert sweep_with("deleted") == []
+    assert sweep_with("deleted") == ["finalize"]
+    site.until_gone(recorded_here)
     monkeypatch.setenv("AIRFLOW__SPARK_LIFECYCLE__DEPLOYMENT_ID", "prod")
     assert sweep_with("deleted") == ["finalize"]
 
-    site.until_gone(ours)
-    assert site.is_untouched(maybe_anothers)
+    site.until_gone(named)
+    assert site.is_untouched(theirs)
 
 
 def test_an_ended_task_says_nothing_of_a_job_that_was_handed_over_or_is_another_deployments(site, sweep_with):
@@ -92,7 +95,7 @@ def test_a_record_outlasts_the_retention_period_while_its_task_may_read_it(site,
 
     assert sweep_with("deferred") == []
     assert sweep_with(OSError("no answer")) == []
-    assert sweep_with("deleted", dry_run=True) == ["remove"]
+    assert sweep_with("cleared", dry_run=True) == ["remove"]
 
 
 def test_the_task_fails_when_something_could_not_be_done(site, sweep_with):

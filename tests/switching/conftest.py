@@ -1,6 +1,5 @@
 import pytest
 
-from airflow_spark_lifecycle import compat
 from tests.scenarios.jobs import kubeflow
 from tests.support import tasks, tiers
 from tests.support.world import World
@@ -8,7 +7,7 @@ from tests.support.world import World
 
 @pytest.fixture
 def world(stand_ins, monkeypatch):
-    monkeypatch.setattr(compat, "read_task_state", tasks.read_task_state)
+    tasks.stand_in_for_airflow(monkeypatch)
     world = World(tiers.of_sandbox(stand_ins), kubeflow)
     yield world
     for task in world.tasks:

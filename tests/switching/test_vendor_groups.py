@@ -15,7 +15,6 @@ from airflow_spark_lifecycle import (
     SparkApplicationSensor,
     SparkJobError,
     SparkSweepOperator,
-    compat,
 )
 from airflow_spark_lifecycle.backends.registry import backend_of
 from airflow_spark_lifecycle.kube.resources import finalizers_of, is_deleting
@@ -60,7 +59,7 @@ def vendors(stand_ins, tmp_path_factory):
 
 @pytest.fixture
 def world_on(monkeypatch):
-    monkeypatch.setattr(compat, "read_task_state", tasks.read_task_state)
+    tasks.stand_in_for_airflow(monkeypatch)
     worlds = []
 
     def make(tier, jobs=kubeflow, *, as_vendor=None):

@@ -50,6 +50,7 @@ class ObjectSummary:
     application: Application | None = None
     pod: Driver | None = None
     is_driver: bool = False
+    task_key: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,12 +127,14 @@ def targets_of(summaries: Sequence[ObjectSummary]) -> Iterator[SweepTarget]:
     others = [each.pod for each in summaries if each.pod and not each.is_driver]
     for each in summaries:
         if each.application is not None:
-            yield SweepTarget(each.application.target, each.deployment, each.application, drivers, others)
+            yield SweepTarget(
+                each.application.target, each.deployment, each.application, drivers, others, task_key=each.task_key
+            )
     if summaries and not any(each.application for each in summaries):
         best = max(summaries, key=lambda each: (each.is_driver, each.backend.resource != PODS))
         (namespace, key), api_version = best.key, best.backend.resource.api_version
         target = ApplicationRef(api_version, namespace, best.application_name, api.NO_UID, best.deployment and key)
-        yield SweepTarget(target, best.deployment, None, drivers, others)
+        yield SweepTarget(target, best.deployment, None, drivers, others, task_key=best.task_key)
 
 
 async def reread(cluster: Cluster, swept: SweepTarget) -> SweepTarget | None:
@@ -146,7 +149,7 @@ async def reread(cluster: Cluster, swept: SweepTarget) -> SweepTarget | None:
         except NoSuchResource:
             return fresh and replace(fresh, kind_is_served=False)
     if fresh and fresh.application and fresh.application.deleting:
-        return replace(fresh, namespace_is_ending=await _is_ending(cluster, swept.target.namespace))
+        return replace(fresh, namespace_is_ending=await is_ending(cluster, swept.target.namespace))
     return fresh
 
 
@@ -227,18 +230,19 @@ async def _list_served(
     return versions[-1], await client.list(versions[-1].resource, namespace, selector)
 
 
-async def _is_ending(cluster: Cluster, namespace: str) -> bool:
+async def is_ending(cluster: Cluster, namespace: str) -> bool:
     # An account that has only a Role can't ask, and would lose that Role with the namespace.
     if await cluster.permissions.missing(namespace, Permission.on(NAMESPACES, "get")):
         return False
     found = await cluster.client.get(NAMESPACES, None, namespace)
-    return found is not None and "deletionTimestamp" in found["metadata"]
+    return found is None or "deletionTimestamp" in found["metadata"]
 
 
 def _summarize(backend: Backend, obj: Object, application_name: str) -> ObjectSummary:
     metadata, labels = obj["metadata"], labels_of(obj) if OURS.matches(obj) else {}
     key = metadata["namespace"], labels.get(metadata_keys.SUBMISSION_LABEL, metadata["uid"])
-    return ObjectSummary(key, metadata["uid"], labels.get(metadata_keys.DEPLOYMENT_LABEL), backend, application_name)
+    deployment, task_key = labels.get(metadata_keys.DEPLOYMENT_LABEL), labels.get(metadata_keys.TASK_LABEL)
+    return ObjectSummary(key, metadata["uid"], deployment, backend, application_name, task_key=task_key)
 
 
 def _summarize_application(backend: Backend, obj: Object) -> ObjectSummary:

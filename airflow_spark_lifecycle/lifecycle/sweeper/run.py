@@ -23,12 +23,22 @@ from airflow_spark_lifecycle.model.driver import Driver
 from airflow_spark_lifecycle.model.identity import TaskIdentity
 from airflow_spark_lifecycle.model.secrets import redact
 from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, Time, after
-from airflow_spark_lifecycle.model.sweep import SweepAction, SweepPlan, SweepPolicy, SweepStep, SweepTarget, decide
+from airflow_spark_lifecycle.model.sweep import (
+    NOT_OURS,
+    SweepAction,
+    SweepPlan,
+    SweepPolicy,
+    SweepStep,
+    SweepTarget,
+    decide,
+)
 from airflow_spark_lifecycle.model.verdict import Finished, earliest
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, WaitSpec
 
-TaskStates: TypeAlias = Callable[[TaskIdentity], Awaitable[str | None]]
-"""Asks Airflow for a task's state."""
+TaskStates: TypeAlias = Callable[[SweepTarget], Awaitable[str | None]]
+"""Asks Airflow, and answers as `model/task_state.py` does."""
+KnownStates: TypeAlias = Callable[[SweepTarget], str | None]
+"""Its latest answer, which costs nothing. Nothing is written on the strength of it."""
 
 # A pass waits this long for a terminating driver: a pod's usual grace period, and time for its operator to notice.
 _TERMINATING_SECONDS = 45
@@ -79,7 +89,7 @@ class SweepReport:
         done = len(self.entries) - len(self.failures)
         text = f"Examined {self.examined}, {'due' if self.dry_run else 'done'} {done}, failed {len(self.failures)}."
         if self.of_other_deployments:
-            text += f" Left alone, because of another deployment_id: {self.of_other_deployments}."
+            text += f" Left alone, as another Airflow's: {self.of_other_deployments}."
         return f"{text} This was a dry run." if self.dry_run else text
 
     def to_json(self) -> Json:
@@ -97,10 +107,12 @@ async def sweep(cluster: Cluster, policy: SweepPolicy, task_states: TaskStates |
     """One pass. Raises only if the cluster can't be listed: what goes wrong with one application is in the report."""
     inventory = await take_inventory(cluster.client, policy.namespace, policy.api_groups)
     targets = [swept for swept in inventory.targets if swept.is_for(policy)]
-    report = SweepReport(policy.dry_run, len(targets), len(inventory.targets) - len(targets), [], inventory.warnings)
+    report = SweepReport(policy.dry_run, warnings=inventory.warnings)
     sweeper = Sweeper(cluster, policy, report.warnings.append, task_states)
     results = await asyncio.gather(*(sweeper.sweep_one(swept, wait_seconds=_TERMINATING_SECONDS) for swept in targets))
     report.entries = [entry for result in results for entry in result.entries]
+    report.examined = sum(result.is_ours for result in results)
+    report.of_other_deployments = len(inventory.targets) - report.examined
     return report
 
 
@@ -108,14 +120,20 @@ async def sweep(cluster: Cluster, policy: SweepPolicy, task_states: TaskStates |
 class SweepResult:
     entries: list[SweepEntry] = field(default_factory=list)
     wake_at: Time | None = None
+    is_ours: bool = True
 
 
 class Sweeper:
     def __init__(
-        self, cluster: Cluster, policy: SweepPolicy, warn: Callable[[str], None], task_states: TaskStates | None = None
+        self,
+        cluster: Cluster,
+        policy: SweepPolicy,
+        warn: Callable[[str], None],
+        task_states: TaskStates | None = None,
+        known_states: KnownStates | None = None,
     ) -> None:
         self._cluster, self._client, self._policy = cluster, cluster.client, policy
-        self._warn, self._task_states = warn, task_states
+        self._warn, self._task_states, self._known_states = warn, task_states, known_states
         self._removals = asyncio.Semaphore(_REMOVALS_AT_ONCE)
         self._seen_stopping: dict[str, Driver] = {}
 
@@ -131,7 +149,10 @@ class Sweeper:
         """Does all that is due, and never raises. `swept` may be stale, since it is read again before any write."""
         result = SweepResult()
         try:
-            plan = await self._decide(swept)
+            state = self._known_states(swept) if self._known_states else await self._ask(swept)
+            if state == NOT_OURS:
+                return SweepResult(is_ours=False)
+            plan = decide(swept, self._policy, clock.now(), state)
             result.wake_at = plan.wake_at
             # Only reading again shows whether the namespace is being deleted.
             is_deleting = swept.application is not None and swept.application.deleting
@@ -170,14 +191,17 @@ class Sweeper:
         result.wake_at = None
 
     async def _decide(self, swept: SweepTarget) -> SweepPlan:
-        task, state = swept.task_to_ask_about, None
-        if task is not None and self._task_states is not None and swept.is_for(self._policy):
-            try:
-                state = await self._task_states(task)
-            except Exception as error:
-                self._warn(f"Could not read the state of task {task}, so it counts as live: {_describe(error)}")
-                state = "unreadable"
+        state = await self._ask(swept)
         return decide(swept, self._policy, clock.now(), state)
+
+    async def _ask(self, swept: SweepTarget) -> str | None:
+        if self._task_states is None or swept.deployment is None or not swept.is_for(self._policy):
+            return None
+        try:
+            return await self._task_states(swept)
+        except Exception as error:
+            self._warn(f"Could not ask Airflow about {swept.target}, so its task counts as live: {_describe(error)}")
+            return "unreadable"
 
     async def _carry_out(self, swept: SweepTarget, step: SweepStep) -> str | None:
         """Returns what went wrong."""

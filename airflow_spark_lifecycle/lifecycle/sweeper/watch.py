@@ -17,10 +17,10 @@ from airflow_spark_lifecycle.kube.resources import NAMESPACES, Object, Selector
 from airflow_spark_lifecycle.kube.watch import Scope, list_and_watch
 from airflow_spark_lifecycle.lifecycle.sweeper import inventory
 from airflow_spark_lifecycle.lifecycle.sweeper.inventory import Key, ObjectSummary, Source, targets_of
-from airflow_spark_lifecycle.lifecycle.sweeper.run import SweepEntry, Sweeper
+from airflow_spark_lifecycle.lifecycle.sweeper.run import KnownStates, SweepEntry, Sweeper, TaskStates
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model.stored import Time, after
-from airflow_spark_lifecycle.model.sweep import SweepPolicy
+from airflow_spark_lifecycle.model.sweep import SweepPolicy, SweepTarget
 from airflow_spark_lifecycle.model.verdict import earliest
 
 # A live task does its own work within this time, and a burst of changes becomes one.
@@ -34,26 +34,46 @@ _TERMINATING = Selector(fields={"status.phase": "Terminating"})
 
 async def keep_sweeping(cluster: Cluster, policy: SweepPolicy, task_log: TaskLog, tell: OnEntry) -> None:
     """Runs until it is cancelled. Raises only at the start: if it may not list pods, or an API group is unknown."""
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            await SweepController(cluster, policy, task_log, tell, tasks).start()
-    except* (KubeError, ManifestError) as errors:
-        raise errors.exceptions[0] from None
+    await SweepController(cluster, policy, task_log, tell).run()
 
 
 class SweepController:
     def __init__(
-        self, cluster: Cluster, policy: SweepPolicy, task_log: TaskLog, tell: OnEntry, tasks: asyncio.TaskGroup
+        self,
+        cluster: Cluster,
+        policy: SweepPolicy,
+        task_log: TaskLog,
+        tell: OnEntry,
+        task_states: TaskStates | None = None,
+        known_states: KnownStates | None = None,
     ) -> None:
         self._client, self._policy, self._task_log, self._tell = cluster.client, policy, task_log, tell
-        self._tasks = tasks
-        self._sweeper = Sweeper(cluster, policy, task_log.warning)
+        self._tasks = asyncio.TaskGroup()
+        self._sweeper = Sweeper(cluster, policy, task_log.warning, task_states, known_states)
         sources = (*inventory.POD_SOURCES, *inventory.application_sources(policy.api_groups))
         self._caches = [_Cache(source, task_log, self._sweeper, self._wake) for source in sources]
         self._changes: dict[Key, asyncio.Event] = {}
         self._started = asyncio.Event()
 
-    async def start(self) -> None:
+    async def run(self) -> None:
+        try:
+            async with self._tasks:
+                await self._start()
+        except* (KubeError, ManifestError) as errors:
+            raise errors.exceptions[0] from None
+
+    def targets(self) -> list[SweepTarget]:
+        return [swept for key in self._changes for swept in self._targets_of(key)]
+
+    def wake(self, swept: SweepTarget) -> None:
+        """Has it decided again, because Airflow has news of its task."""
+        if (key := (swept.target.namespace, swept.target.submission or "")) in self._changes:
+            self._changes[key].set()
+
+    def _targets_of(self, key: Key) -> list[SweepTarget]:
+        return list(targets_of([each for cache in self._caches for each in cache.summaries(key)]))
+
+    async def _start(self) -> None:
         for cache in self._caches:
             self._tasks.create_task(cache.follow(self._client, self._policy.namespace))
         self._tasks.create_task(self._follow_namespaces())
@@ -79,7 +99,7 @@ class SweepController:
         while True:
             await asyncio.sleep(_HEAD_START_SECONDS)
             changed.clear()
-            targets = list(targets_of([each for cache in self._caches for each in cache.summaries(key)]))
+            targets = self._targets_of(key)
             if not targets:
                 del self._changes[key]
                 return

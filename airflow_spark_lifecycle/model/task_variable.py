@@ -1,0 +1,74 @@
+"""The Airflow Variable in which a task instance records its jobs before it submits them. It is stored data.
+
+It tells this Airflow's jobs from another's with the same DAGs, and it tells the sweeper where to look.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
+
+from airflow_spark_lifecycle.model.identity import TaskIdentity
+from airflow_spark_lifecycle.model.metadata_keys import VARIABLE_PREFIX
+from airflow_spark_lifecycle.model.stored import Json, Time, format_time, parse_time
+from airflow_spark_lifecycle.model.wait_spec import WaitSpec
+
+
+def variable_key(task: TaskIdentity) -> str:
+    """With no deployment id, it ends with the value of the task's label."""
+    return VARIABLE_PREFIX + replace(task, deployment_id="").key
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """Where a job runs. Its field names are stored keys."""
+
+    namespace: str
+    api_version: str
+    deployment_id: str
+    kubernetes_conn_id: str | None
+    in_cluster: bool | None = None
+    config_file: str | None = None
+    cluster_context: str | None = None
+
+    @classmethod
+    def from_json(cls, data: Json) -> Location:
+        return cls(**{each.name: data[each.name] for each in fields(cls)})
+
+
+@dataclass(frozen=True, slots=True)
+class TaskVariable:
+    task: TaskIdentity
+    locations: tuple[Location, ...] = ()
+    """The latest comes last."""
+    try_ids: frozenset[str] = frozenset()
+    waits_for: WaitSpec | None = None
+    """For a sensor: what is to be stopped or released if it ends without doing so."""
+    saved: Mapping[str, Json] = field(default_factory=dict)
+    """What the task state store would hold."""
+    kept_until: Time | None = None
+    """A sensor that is cleared needs its outcome again."""
+
+    def at(self, location: Location) -> TaskVariable:
+        return replace(self, locations=(*(each for each in self.locations if each != location), location))
+
+    def to_json(self) -> Json:
+        return {
+            "task": self.task.to_json(),
+            "locations": [asdict(each) for each in self.locations],
+            "try_ids": sorted(self.try_ids),
+            "waits_for": self.waits_for and self.waits_for.to_json(),
+            "saved": dict(self.saved),
+            "kept_until": format_time(self.kept_until),
+        }
+
+    @classmethod
+    def from_json(cls, data: Json) -> TaskVariable:
+        return cls(
+            TaskIdentity.from_json(data["task"]),
+            tuple(map(Location.from_json, data["locations"])),
+            frozenset(data["try_ids"]),
+            WaitSpec.from_json(data["waits_for"]) if data["waits_for"] else None,
+            dict(data["saved"]),
+            parse_time(data["kept_until"]),
+        )

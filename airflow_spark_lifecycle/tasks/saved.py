@@ -1,0 +1,107 @@
+"""What a try saves of its job, so that a later try doesn't run it again."""
+
+from __future__ import annotations
+
+from dataclasses import fields, replace
+from typing import Any
+
+from airflow_spark_lifecycle import compat
+from airflow_spark_lifecycle.errors import SubmissionError
+from airflow_spark_lifecycle.hooks.connection import ClusterAddress
+from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle.lifecycle.submit import SubmitRequest
+from airflow_spark_lifecycle.model.adoption import stands
+from airflow_spark_lifecycle.model.identity import TaskTry, TryToken
+from airflow_spark_lifecycle.model.launch import FIRST_LAUNCH, Launch
+from airflow_spark_lifecycle.model.outcome import Cause, Outcome
+from airflow_spark_lifecycle.model.saved_job import SavedJob
+from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, storable
+from airflow_spark_lifecycle.model.task_variable import Location
+from airflow_spark_lifecycle.model.wait_spec import WaitSpec, task_has_ended
+from airflow_spark_lifecycle.tasks.store import VariableStore, identity_of, is_first_execution, state_store
+
+_JOB_KEY = "spark_lifecycle_outcome"
+_LAUNCH_KEY = "spark_lifecycle_launch"
+_LOCATION_KEY = "spark_lifecycle_location"
+_SENSORS_OUTCOME_DAYS = 7
+
+
+class AlreadySubmitted(Exception):
+    """This try was about to submit a job that an earlier try has submitted."""
+
+    def __init__(self, job: SavedJob) -> None:
+        self.job = job
+
+
+def save_submission(context: Any, wait_spec: WaitSpec, location: Location, server_key: str) -> None:
+    job = SavedJob(wait_spec, context["ti"].max_tries, None, location, server_key)
+    state_store(context).set(_JOB_KEY, job.to_json())
+
+
+def check_not_submitted(context: Any, request: SubmitRequest, location: Location, server_key: str) -> None:
+    """For a later try that has found no job to adopt. It raises unless the user's retries may run the job again."""
+    this_try, job = request.this_try, load_job(context, retried_by=request.this_try)
+    if job is None or job.wait_spec.launch.number < request.launch.number or not request.reattach:
+        return
+    if job.outcome is not None:
+        if stands(job.outcome, this_try):
+            raise AlreadySubmitted(job)
+    elif request.origin.handed_over or this_try.is_spare or (job.location, job.server_key) != (location, server_key):
+        raise AlreadySubmitted(job)
+    elif job.may_have_been_swept(clock.now()):
+        problem = f"An earlier try submitted {job.wait_spec.target}, which is gone and may have succeeded."
+        raise SubmissionError(problem, Cause.END_UNKNOWN)
+
+
+def forget_submission(context: Any) -> None:
+    state_store(context).set(_JOB_KEY, {})
+
+
+def save_outcome(context: Any, wait_spec: WaitSpec, outcome: Outcome) -> None:
+    job = storable(SavedJob(wait_spec, context["ti"].max_tries, outcome).to_json())
+    if wait_spec.try_token is None:
+        # A sensor that is cleared has to find it, and from Airflow 3.4 a clear empties the task state store.
+        until = clock.now().add(days=_SENSORS_OUTCOME_DAYS)
+        VariableStore(identity_of(context["ti"])).update(
+            lambda found: replace(found, saved={**found.saved, _JOB_KEY: job}, kept_until=until)
+        )
+    if wait_spec.try_token is not None or compat.state_store(context) is not None:
+        state_store(context).set(_JOB_KEY, job)
+
+
+def save_for_submitter(wait_spec: WaitSpec, outcome: Outcome) -> None:
+    """A sensor in another DAG can remove a job whose submitter has yet to be retried."""
+    if (submitter := wait_spec.submitter) is not None and not task_has_ended(compat.state_of(submitter.task)):
+        its_own = replace(wait_spec, try_token=submitter.try_token, submitter=None)
+        job = SavedJob(its_own, submitter.task.max_tries, outcome)
+        VariableStore(submitter.task).set(_JOB_KEY, storable(job.to_json()))
+
+
+def load_job(context: Any, *, retried_by: TaskTry | None = None) -> SavedJob | None:
+    """What an earlier try saved. With `retried_by`, only if the task has not been cleared since."""
+    if is_first_execution(context):
+        return None
+    stores = VariableStore(identity_of(context["ti"])), compat.state_store(context)
+    jobs = [SavedJob.from_json(saved) for store in stores if store is not None and (saved := store.get(_JOB_KEY))]
+    return next((job for job in jobs if retried_by is None or job.is_continued_by(retried_by)), None)
+
+
+def save_launch(context: Any, this_try: TaskTry, launch: Launch) -> None:
+    """So that a retry goes on with the memory of this launch."""
+    saved = {"max_tries": this_try.task.max_tries, "owner": this_try.try_token.to_json(), "launch": launch.to_json()}
+    state_store(context).set(_LAUNCH_KEY, {"version": FORMAT_VERSION, **saved})
+
+
+def load_launch(context: Any, this_try: TaskTry) -> Launch:
+    saved = None if this_try.is_first else state_store(context).get(_LAUNCH_KEY)
+    is_continued = saved and this_try.is_retry_of(TryToken.from_json(saved["owner"]), saved["max_tries"])
+    return Launch.from_json(saved["launch"]) if saved and is_continued else FIRST_LAUNCH
+
+
+def load_location(context: Any) -> tuple[ClusterAddress, str] | None:
+    """For a later try that can't read the manifest, and so can't tell where the job runs."""
+    if locations := VariableStore(identity_of(context["ti"])).read().locations:
+        return ClusterAddress.of(locations[-1]), locations[-1].namespace
+    if saved := state_store(context).get(_LOCATION_KEY):  # Where the first release stored it.
+        return ClusterAddress(**{key.name: saved.get(key.name) for key in fields(ClusterAddress)}), saved["namespace"]
+    return None

@@ -1,0 +1,90 @@
+"""What a task instance stores for its later tries, its sensors and the sweeper."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from airflow_spark_lifecycle import compat, settings
+from airflow_spark_lifecycle.model.application import Application
+from airflow_spark_lifecycle.model.identity import TaskIdentity, try_id_of
+from airflow_spark_lifecycle.model.stored import Json, decode, encode
+from airflow_spark_lifecycle.model.task_variable import TaskVariable, variable_key
+from airflow_spark_lifecycle.model.wait_spec import task_has_ended
+
+_after_the_task: list[Callable[[], None]] = []
+
+
+def identity_of(ti: Any) -> TaskIdentity:
+    ids = settings.text("deployment_id"), ti.dag_id, ti.run_id, ti.task_id
+    return TaskIdentity(*ids, compat.map_index_of(ti), ti.max_tries, *compat.loop_region(ti))
+
+
+def is_first_execution(context: Any) -> bool:
+    """A retry policy can have Airflow run a try again, under the same number."""
+    return bool(context["ti"].try_number <= 1 and not context.get("task_reschedule_count"))
+
+
+def read_variable(key: str) -> TaskVariable | None:
+    return decode(compat.get_variable(key), TaskVariable.from_json)
+
+
+class VariableStore:
+    """A task instance's Variable. Before Airflow 3.3 it is also its task state store."""
+
+    def __init__(self, task: TaskIdentity) -> None:
+        self._task, self._key = task, variable_key(task)
+
+    def read(self) -> TaskVariable:
+        return read_variable(self._key) or TaskVariable(self._task)
+
+    def update(self, change: Callable[[TaskVariable], TaskVariable]) -> TaskVariable:
+        if (changed := change(found := self.read())) != found:
+            description = f"The Spark jobs of {self._task}. It is deleted when they have gone."
+            compat.set_variable(self._key, encode(changed.to_json()), description)
+        return changed
+
+    def get(self, key: str) -> Any:
+        return self.read().saved.get(key)
+
+    def set(self, key: str, value: Json) -> None:
+        self.update(lambda found: replace(found, saved={**found.saved, key: value}))
+
+    def tidy(self, *, left_nothing: bool) -> None:
+        """Drops what only a retry would need, if the task has ended. The sweeper deletes what stays."""
+        if not task_has_ended(compat.state_of(self._task)) or (found := self.read()).kept_until:
+            return
+        if left_nothing and len(found.locations) <= 1:
+            compat.delete_variable(self._key)
+        else:
+            self.update(lambda found: replace(found, saved={}))
+
+    def delete_if_only(self, try_id: str) -> None:
+        """For a sensor that has removed the job of this try. Any other try may have a job of its own."""
+        if task_has_ended(compat.state_of(self._task)) and self.read().try_ids == {try_id}:
+            compat.delete_variable(self._key)
+
+    def tidy_after_the_task(self, *, left_nothing: bool) -> None:
+        """Until Airflow has stored the task's state, a retry may still come."""
+        _after_the_task[:] = [lambda: self.tidy(left_nothing=left_nothing)]
+
+
+def task_has_reported() -> None:
+    """Called by the plugin's listener, in the task's process."""
+    while _after_the_task:
+        _after_the_task.pop()()
+
+
+def state_store(context: Any) -> compat.StateStore:
+    """Unlike XCom, it survives a retry."""
+    store = compat.state_store(context)
+    return VariableStore(identity_of(context["ti"])) if store is None else store
+
+
+def has_recorded(application: Application) -> bool:
+    """Whether an application with this Airflow's deployment id is this Airflow's."""
+    try_id = try_id_of(application.submission)
+    if application.origin is None or application.origin.task.deployment_id or try_id is None:
+        return True
+    return try_id in VariableStore(application.origin.task).read().try_ids
