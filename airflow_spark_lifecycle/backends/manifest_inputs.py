@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping
 
-from airflow_spark_lifecycle.backends import defaults
+from airflow_spark_lifecycle.backends import defaults, exit_hook
 from airflow_spark_lifecycle.backends.editors.code import Code, ShippedCode
 from airflow_spark_lifecycle.backends.manifest import SparkApplicationBuilder
 from airflow_spark_lifecycle.backends.profile import SparkProfile
 from airflow_spark_lifecycle.backends.registry import operator_for
 from airflow_spark_lifecycle.backends.run_secrets import RunSecrets
-from airflow_spark_lifecycle.backends.spark_properties import (
-    effects_of,
-)
+from airflow_spark_lifecycle.backends.spark_properties import ENV, effects_of
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.kube.resources import Object
 
@@ -29,5 +27,8 @@ def builder_with(
     shipped.add_arguments()
     editor.apply_profile(profile, also_set=variables)
     shipped.ship_manifests_files()
+    has_own_variable = ENV["driver"] + exit_hook.VARIABLE in effects_of([*editor.own_properties(), *variables])
+    if editor.main_file().endswith(".py") and not has_own_variable and (template := editor.driver_template()):
+        exit_hook.add_exit_hook(template, editor.driver_container(template))
     secrets = RunSecrets(secret_env, shipped.files)
     return SparkApplicationBuilder(backend, manifest, secrets, frozenset(editor.optional_fields))

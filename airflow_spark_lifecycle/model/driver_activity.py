@@ -38,12 +38,16 @@ def may_show_end(line: str) -> bool:
 
 
 class DriverActivity:
-    __slots__ = ("_main_threw_at", "_scanner", "_secrets", "_traceback_at", "refusal", "refused_at", "stopped_at")
+    __slots__ = (
+        *("_has_gone_on", "_main_threw_at", "_scanner", "_secrets", "_traceback_at"),
+        *("refusal", "refused_at", "stopped_at"),
+    )
 
     def __init__(self, secrets: Sequence[str] = ()) -> None:
         self._scanner, self._secrets = LogScanner(), secrets
         self._traceback_at: Time | None = None
         self._main_threw_at: Time | None = None
+        self._has_gone_on = False
         self.stopped_at: Time | None = None
         self.refusal = ""
         """The API server's answer to the last request for an executor that it refused."""
@@ -52,6 +56,11 @@ class DriverActivity:
     @property
     def thrown_at(self) -> Time | None:
         return (self._main_threw_at or self._traceback_at) if self._scanner.main_has_thrown else None
+
+    @property
+    def jvm_main_has_ended(self) -> bool:
+        """Unlike a traceback of Python's, that can't have been handled."""
+        return self._scanner.jvm_main_has_ended and not self._has_gone_on
 
     @property
     def thrown(self) -> LogFindings:
@@ -65,7 +74,7 @@ class DriverActivity:
         if line == TRACEBACK:
             self._traceback_at = written_at()
         elif line.startswith(JVM_MAIN):
-            self._main_threw_at = written_at()
+            self._main_threw_at, self._has_gone_on = written_at(), False
         elif may_show_refusal(line) and (refused := _REFUSAL.match(line)):
             answer = _OF_ONE_POD.sub("", refused[1].replace('\\"', '"'))
             self.refusal, self.refused_at = redact(answer, self._secrets)[:_REFUSAL_LIMIT], written_at()
@@ -76,6 +85,7 @@ class DriverActivity:
             self.stopped_at, self.refused_at = self.stopped_at or written_at(), None
         elif record.message.startswith(_AT_WORK):
             self.stopped_at = self._traceback_at = None
+            self._has_gone_on = True
 
     def is_refusing(self, now: Time) -> bool:
         return self.refused_at is not None and now <= after(self.refused_at, _REFUSAL_LASTS_SECONDS)

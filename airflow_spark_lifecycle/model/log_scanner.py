@@ -90,6 +90,11 @@ class LogScanner:
         return self._findings(None).explains_the_end
 
     @property
+    def jvm_main_has_ended(self) -> bool:
+        """The JVM says so itself, and the job has printed nothing since."""
+        return self._trace is not None and self._output is None and stack_trace.ended_main(self._trace.lines)
+
+    @property
     def _is_in_traceback(self) -> bool:
         return self._open is not None and self._open.awaits_exception
 

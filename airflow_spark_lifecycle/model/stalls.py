@@ -15,6 +15,7 @@ from airflow_spark_lifecycle.model.stored import Time, after
 from airflow_spark_lifecycle.model.wait_spec import JobOptions
 
 _CRASHES_IN_A_ROW = 3
+_AFTER_JVM_MAIN_SECONDS = 20
 _TIMEOUTS = (Cause.EXECUTOR_QUEUE_TIMEOUT, Cause.EXECUTOR_REFUSED, Cause.EXECUTOR_STARTUP_TIMEOUT)
 _LIMIT_NAMES = {
     Cause.EXECUTOR_QUEUE_TIMEOUT: "queue_timeout_seconds",
@@ -102,7 +103,11 @@ def _lingering(seen: Evidence, options: JobOptions) -> Stall | None:
             return None  # The job has started Spark again.
     else:
         return None
-    return Stall(Cause.EXIT_TIMEOUT, message, since, options.exit_seconds)
+    seconds = options.exit_seconds
+    # A wait with no limits at all only watches another task's job.
+    if seconds is None and options.startup_seconds is not None and seen.activity.jvm_main_has_ended:
+        seconds = None if any(each.is_live for each in seen.executors) else _AFTER_JVM_MAIN_SECONDS
+    return Stall(Cause.EXIT_TIMEOUT, message, since, seconds)
 
 
 def _grace_seconds(options: JobOptions) -> float | None:

@@ -137,3 +137,24 @@ def test_sparks_words_in_the_jobs_output_are_only_text():
     quoted = [f"row 1: {line}" for name in ("quota", "lasting-thread") for line in log_of(name)]
 
     assert find_stalls(replace(evidence("unschedulable", *quoted), executors=[]), LIMITS) == []
+
+
+DEFAULTS = replace(LIMITS, exit_seconds=None)
+
+
+def test_a_jvm_whose_main_method_has_thrown_is_stopped_with_no_limit_set():
+    stall = overdue(find_stalls(evidence("java-throws"), DEFAULTS), NOW.add(seconds=30))
+
+    assert stall.end_state(NOW).cause is Cause.EXIT_TIMEOUT
+
+
+@pytest.mark.parametrize(
+    "line", ["that program failed, so trying another", "30/01/01 00:00:00 INFO SparkContext: Running Spark version 4"]
+)
+def test_unless_it_may_have_been_a_program_that_the_job_started(line):
+    assert overdue(find_stalls(evidence("java-throws", line), DEFAULTS), NOW.add(years=1)) is None
+
+
+@pytest.mark.parametrize("name", ["python-throws", "lasting-thread"])
+def test_a_python_jobs_log_alone_stops_nothing(name):
+    assert overdue(find_stalls(evidence(name), DEFAULTS), NOW.add(years=1)) is None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from unittest import mock
 
+from airflow_spark_lifecycle.kube.resources import PODS
 from airflow_spark_lifecycle.lifecycle.submit import SubmitRequest
 from airflow_spark_lifecycle.tasks.worker import TaskWorker
 from tests.support.tasks import Log, TaskInstance
@@ -57,4 +58,5 @@ def sent(operator, **variables):
             operator.execute(context)
         except _Stop:
             job = submit.call_args.args[0]
-    return Sent(job, job.builder.build(job.tracking_metadata(job.name_avoiding(), "submission")).body, log)
+    submission = "0" * 32 if job.builder.backend.resource == PODS else "submission"
+    return Sent(job, job.builder.build(job.tracking_metadata(job.name_avoiding(), submission)).body, log)

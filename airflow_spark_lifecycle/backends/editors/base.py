@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import ClassVar
 
 from airflow_spark_lifecycle.backends import defaults
-from airflow_spark_lifecycle.backends.manifest import section
+from airflow_spark_lifecycle.backends.manifest import mappings_in, section
 from airflow_spark_lifecycle.backends.native.conf import split
 from airflow_spark_lifecycle.backends.native.templates import spark_container
 from airflow_spark_lifecycle.backends.profile import SparkProfile
@@ -96,6 +96,14 @@ class ManifestEditor(ABC):
             return None
         self._add_to_template("driver", {})
         return self._open_template("driver")
+
+    def driver_container(self, template: Object) -> Object:
+        """Spark takes the container of the name that it is given, or else the first."""
+        if not (containers := mappings_in(template["spec"]["containers"])):
+            raise ManifestError(
+                f"spec.{self.template_path.format(role='driver')}.spec.containers must list containers."
+            )
+        return next((each for each in containers if each.get("name") == self._container_name("driver")), containers[0])
 
     def template_file(self, role: str) -> str:
         """The role's `podTemplateFile`. Empty if it has none, or has a template in the manifest too."""

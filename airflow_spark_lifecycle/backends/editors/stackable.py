@@ -17,7 +17,7 @@ from airflow_spark_lifecycle.backends.spark_properties import (
     ROLES,
 )
 from airflow_spark_lifecycle.errors import ManifestError
-from airflow_spark_lifecycle.kube.resources import dig
+from airflow_spark_lifecycle.kube.resources import Object, dig
 
 _S3A_SETTINGS = (
     "endpoint",
@@ -77,6 +77,12 @@ class StackableEditor(ManifestEditor):
 
     def merges_templates(self) -> bool:
         return bool(dig(self.manifest, "metadata", "annotations", "spark-application.template.merge") == "true")
+
+    def driver_container(self, template: Object) -> Object:
+        """The operator merges containers by name, so any other one is a sidecar."""
+        if super().driver_container(template).get("name") != (name := self._container_name("driver")):
+            template["spec"]["containers"].append({"name": name})
+        return super().driver_container(template)
 
     def _container_name(self, role: str) -> str:
         return "spark"

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from airflow_spark_lifecycle.backends.exit_hook import add_exit_hook
 from airflow_spark_lifecycle.backends.manifest import add_active_deadline, add_tracking_metadata, append_once
 from airflow_spark_lifecycle.backends.native import pod_spec, templates
 from airflow_spark_lifecycle.backends.native.application import add_application, add_command
@@ -50,6 +51,8 @@ class DriverPodBuilder:
         note_settings(plan.pod, merged_conf(self.job), is_jvm=self._is_jvm)
         if tracking.hold:
             append_once(plan.pod["metadata"], "finalizers", metadata_keys.DRIVER_FINALIZER)
+        if self.job.application.endswith(".py"):
+            add_exit_hook(plan.pod, plan.pod["spec"]["containers"][0])
         if tracking.active_deadline_seconds:
             add_active_deadline(plan.pod, tracking.active_deadline_seconds)
         hold_until_launched(plan.pod)
