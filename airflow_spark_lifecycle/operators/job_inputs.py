@@ -11,9 +11,10 @@ from typing import Any
 
 from airflow_spark_lifecycle import compat
 from airflow_spark_lifecycle.backends.metrics_listener import CannotShip
-from airflow_spark_lifecycle.backends.native.job import Scalar
+from airflow_spark_lifecycle.backends.native.job import CommaList, Scalar
 from airflow_spark_lifecycle.backends.native.values import as_text_map
 from airflow_spark_lifecycle.backends.profile import SparkProfile
+from airflow_spark_lifecycle.backends.spark_properties import IMAGE
 from airflow_spark_lifecycle.backends.sql import SqlJob
 from airflow_spark_lifecycle.compat import mask_secret
 from airflow_spark_lifecycle.errors import ManifestError
@@ -21,6 +22,7 @@ from airflow_spark_lifecycle.hooks.job_connections import job_credentials
 from airflow_spark_lifecycle.manifests.sql import read_sql_job
 from airflow_spark_lifecycle.model import names
 from airflow_spark_lifecycle.model.secrets import secrets_in
+from airflow_spark_lifecycle.operators import default_args, legacy_args
 from airflow_spark_lifecycle.operators.base import PreparedJob
 from airflow_spark_lifecycle.operators.limited import LimitedOperator
 from airflow_spark_lifecycle.operators.spark_metrics import with_listener
@@ -38,6 +40,9 @@ class JobInputsOperator(LimitedOperator):
 
     template_fields: Sequence[str] = (*LimitedOperator.template_fields, "connections")
 
+    image: str | None
+    files: CommaList
+
     def __init__(
         self,
         *,
@@ -54,10 +59,32 @@ class JobInputsOperator(LimitedOperator):
         self.secret_env = secret_env
         self.connections = connections
         self.spark_metrics = spark_metrics
+        self._shared_defaults: dict[str, Any] = {}
+        self._files_warning: str | None = None
         # Airflow looks for another task's output only in template fields.
         for value in secret_env.values() if isinstance(secret_env, Mapping) else [secret_env]:
             if make_upstream := getattr(value, "apply_upstream_relationship", None):
                 make_upstream(self, value)
+
+    def _note_default_args(self, defaults: Mapping[str, Any] | None, **arguments: Any) -> None:
+        shared = legacy_args.from_default_args(arguments, defaults)
+        self._shared_defaults = {name: arguments[name] for name in shared if arguments[name]}
+
+    def _check_default_files(self) -> None:
+        """Call it before rendering, which hides whether `files` has been given another value since."""
+        if (files := self._shared_defaults.get("files")) and self.files == path_as_text(files):
+            mail = default_args.task_that_mails(files, dag.tasks if (dag := self.get_dag()) else ())
+            self._files_warning = default_args.files_warning(mail)
+            if mail is not None:
+                self.files = None
+
+    def _warn_of_default_args(self, profile: SparkProfile, conf: Mapping[str, Any]) -> None:
+        """`conf` has the job's own properties, without what `image` sets."""
+        if self._files_warning:
+            self.log.warning("%s", self._files_warning)
+        other = conf.get(IMAGE) or profile.image or profile.conf.get(IMAGE)
+        if "image" in self._shared_defaults and self.image and other and other != self.image:
+            self.log.warning("%s", default_args.replacing_warning("image", f"the job's other image, {other}"))
 
     def _render_inputs(self, renderer: compat.Renderer) -> None:
         def rendered(value: Any) -> Any:

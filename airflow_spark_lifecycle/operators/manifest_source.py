@@ -41,6 +41,7 @@ class ManifestOperator(JobInputsOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self._note_default_args(kwargs.get("default_args"), image=image, files=files)
         self.application_file = os.fspath(application_file) if isinstance(application_file, Path) else application_file
         self.template_spec = template_spec
         self.image = image
@@ -62,6 +63,7 @@ class ManifestOperator(JobInputsOperator):
 
     def _render_arguments(self, names: Iterable[str], renderer: compat.Renderer) -> None:
         self._check_limits(vars(self))  # A dict may have been changed in place.
+        self._check_default_files()
         self._render_inputs(renderer)
         for name in names:
             if name not in _FIELDS:  # A subclass added it.

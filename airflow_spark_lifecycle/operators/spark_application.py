@@ -11,6 +11,7 @@ from airflow_spark_lifecycle import compat
 from airflow_spark_lifecycle.backends.editors.code import Code
 from airflow_spark_lifecycle.backends.manifest import SparkApplicationBuilder, section
 from airflow_spark_lifecycle.backends.manifest_inputs import builder_with
+from airflow_spark_lifecycle.backends.profile import SparkProfile
 from airflow_spark_lifecycle.backends.registry import operator_for
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.hooks.connection import ClusterAddress
@@ -20,7 +21,7 @@ from airflow_spark_lifecycle.legacy.task import LegacyTask
 from airflow_spark_lifecycle.manifests import load_manifest
 from airflow_spark_lifecycle.model.secrets import REDACTION_REGEX, Secrecy, secrets_in
 from airflow_spark_lifecycle.model.stored import FORMAT_VERSION
-from airflow_spark_lifecycle.operators import legacy_args
+from airflow_spark_lifecycle.operators import default_args, legacy_args
 from airflow_spark_lifecycle.operators.base import PreparedJob
 from airflow_spark_lifecycle.operators.manifest_source import ManifestOperator
 from airflow_spark_lifecycle.tasks import lineage
@@ -163,6 +164,8 @@ class SparkApplicationOperator(LegacyTask, ManifestOperator):
         """Edits the manifest in place."""
         inputs = self._inputs()
         read_sql, warn = partial(self._sql_job, context=context), partial(self.log.warning, "%s")
+        takes_image = "image" in operator_for(manifest["apiVersion"]).argument_fields
+        self._warn_of_default_args(inputs.defaults if takes_image else SparkProfile(), {})
         code = Code(self._dag_folder(), read_sql, warn, self.py_files, self.files)
         builder = builder_with(manifest, inputs.defaults, inputs.secret_env, code)
         if properties := lineage.spark_properties(manifest["spec"].get("sparkConf") or {}, context):
@@ -181,11 +184,7 @@ class SparkApplicationOperator(LegacyTask, ManifestOperator):
                 self._reject(name, f"{name} is for Kubeflow applications. For a {api_version}, use the manifest.")
                 continue
             if name in self._from_default_args and dig(manifest, *path) not in (None, "", value):
-                self.log.warning(
-                    "%s",
-                    f"{name} comes from default_args, and replaces the manifest's {'.'.join(path)}. "
-                    f"If it is meant for other tasks, give this one {name}=None.",
-                )
+                self.log.warning("%s", default_args.replacing_warning(name, f"the manifest's {'.'.join(path)}"))
             section(manifest, *path[:-1])[path[-1]] = value
 
     def _reject(self, argument: str, problem: str) -> None:

@@ -117,6 +117,7 @@ class SparkNativeOperator(JobInputsOperator):
     ) -> None:
         _refuse({name: kwargs.pop(name) for name in _REFUSED if name in kwargs})
         super().__init__(**kwargs)
+        self._note_default_args(kwargs.get("default_args"), image=image, files=files)
         self.application = path_as_text(application)
         self.application_args = application_args
         self.java_class = java_class
@@ -155,6 +156,7 @@ class SparkNativeOperator(JobInputsOperator):
 
     def _render_arguments(self, names: Iterable[str], renderer: compat.Renderer) -> None:
         self._check_limits(vars(self))  # A dict may have been changed in place.
+        self._check_default_files()
         renderer.render_fields(names)
         self._render_inputs(renderer)
         # Airflow stores the rendered fields before `execute` runs, so secrets are masked now.
@@ -187,8 +189,10 @@ class SparkNativeOperator(JobInputsOperator):
         job = SparkJob(**{name: getattr(self, name) for name in _JOB_ARGUMENTS} | overrides)
         if isinstance(job.application, str) and is_sql("application", job.application):
             job = self._as_sql_job(job, context)
-        job = ship_local_files(job, properties_file=self.properties_file, base=base)
-        return with_profile(job, inputs.defaults, base=base)
+        # Without `image`, which would hide one in `conf` or the properties file.
+        read = ship_local_files(dataclasses.replace(job, image=None), properties_file=self.properties_file, base=base)
+        self._warn_of_default_args(inputs.defaults, read.conf or {})
+        return with_profile(dataclasses.replace(read, image=job.image), inputs.defaults, base=base)
 
     def _as_sql_job(self, job: SparkJob, context: Any) -> SparkJob:
         if refused := [name for name in ("application_args", "java_class") if getattr(job, name)]:

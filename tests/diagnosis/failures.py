@@ -84,7 +84,8 @@ STALLS = {
     "quota": (job("count.py"), "Received status"),
     "quota-json": (job("count.py", JSON_LOG), "Received status"),
     "lasting-thread": (job("lasting_thread.py"), "Successfully stopped"),
-    "python-throws": (job("lasting_thread.py", application_args=["throw"]), "ValueError: "),
+    # With a BASH_ENV of its own the driver doesn't get our exit hook.
+    "python-throws": (job("lasting_thread.py", application_args=["throw"], env_vars={"BASH_ENV": ""}), "ValueError: "),
     "java-throws": (job("Pool.java", JSON_LOG, java_class="Pool"), "SparkSubmit.main("),
 }
 WITH_ROOM_FOR_ONE_POD = ("quota", "quota-json")
