@@ -102,6 +102,11 @@ def spark_on_kubernetes_task(
             decorated_operator_class=_SparkDecoratedOperator,
             **kwargs,
         )
-        return after_expanding(task, lambda arguments: arguments.update(spare_arguments(arguments)))
+        return after_expanding(task, complete)
+
+    def complete(mapped_arguments: dict[str, Any]) -> None:
+        mapped_arguments.update(spare_arguments(mapped_arguments))
+        if "wait_for_completion" not in kwargs:  # Airflow 2 passes on all of `default_args`.
+            mapped_arguments.pop("wait_for_completion", None)
 
     return decorate if python_callable is None else decorate(python_callable)

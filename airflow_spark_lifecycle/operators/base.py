@@ -72,6 +72,7 @@ class SubmittingOperator(WaitingTask):
         **kwargs: Any,
     ) -> None:
         # It is not in the signature, because in `default_args` it is meant for the many other operators that have it.
+        self._is_told_not_to_wait = not {**kwargs.get("default_args", {}), **kwargs}.get("wait_for_completion", True)
         self.wait_for_completion = wait_for_completion = kwargs.pop("wait_for_completion", True)
         self.reattach_on_restart = reattach_on_restart
         super().__init__(**kwargs)
@@ -95,6 +96,10 @@ class SubmittingOperator(WaitingTask):
 
     def execute(self, context: Any) -> Any:
         """Adopts or submits the job, and waits for it. `lifecycle/__init__.py` describes the steps."""
+        if self._is_told_not_to_wait and self.wait_for_completion:
+            self.log.warning(
+                "This task waits, in spite of default_args. To hand over, give it wait_for_completion=False."
+            )
         with self._retrying_only_if_it_helps(context):
             return self._execute(context, self._this_try(context))
 
@@ -166,7 +171,7 @@ class SubmittingOperator(WaitingTask):
         raise NotImplementedError
 
     def _retry_adopts(self) -> bool:
-        return self.reattach_on_restart
+        return self.reattach_on_restart or self._has_spare_tries
 
     def _this_try(self, context: Any) -> TaskTry:
         ti, dag_run = context["ti"], context.get("dag_run")
@@ -184,7 +189,7 @@ class SubmittingOperator(WaitingTask):
         return TaskTry(identity_of(ti), try_token, self.retries or 0, self._has_spare_tries, is_rescheduled)
 
     def _saved_job(self, context: Any, this_try: TaskTry) -> SavedJob | None:
-        return saved.load_job(context, retried_by=this_try) if self.reattach_on_restart else None
+        return saved.load_job(context, retried_by=this_try) if self._retry_adopts() else None
 
     def _take_over(self, worker: TaskWorker, this_try: TaskTry, job: SavedJob) -> Any:
         """Goes on with a job that an earlier try has saved, wherever the DAG would submit it now."""
@@ -244,7 +249,7 @@ class SubmittingOperator(WaitingTask):
             Origin(this_try.task, options, handed_over=not self.wait_for_completion),
             this_try,
             exact_name=not self.random_name_suffix,
-            reattach=self.reattach_on_restart,
+            reattach=self._retry_adopts(),
             logs=self.get_logs and self.wait_for_completion,
             allow_unknown_fields=prepared.allow_unknown_fields,
             max_pod_mebibytes=_max_pod_mebibytes(self.max_pod_memory),

@@ -18,7 +18,7 @@ from airflow_spark_lifecycle.compat import (
 from airflow_spark_lifecycle.exceptions import SparkTaskError
 from airflow_spark_lifecycle.hooks.blocking import Interrupted
 from airflow_spark_lifecycle.kube import clock
-from airflow_spark_lifecycle.kube.api_errors import Unavailable
+from airflow_spark_lifecycle.kube.api_errors import NotFound, Unavailable
 from airflow_spark_lifecycle.kube.resources import Selector
 from airflow_spark_lifecycle.legacy import members
 from airflow_spark_lifecycle.legacy.task import LegacyTask
@@ -214,7 +214,13 @@ class SparkApplicationSensor(LegacyTask, BaseSensorOperator):
 
     def _find(self, worker: TaskWorker, deadline: Time | None) -> tuple[WaitSpec, Outcome | None]:
         """Returns what to wait for, and its outcome if a task has stored that already."""
-        target = self._target(worker)
+        job = saved.load_job(worker.context)
+        try:
+            target = self._target(worker)
+        except NotFound:
+            if job is None:
+                raise
+            return job.wait_spec, job.outcome  # An earlier try has removed the driver that the labels found.
         target, outcome = upstream.recall(self, worker.context["ti"], target.name, self.namespace) or (target, None)
         if outcome is not None:
             return WaitSpec(target, WaitRole.READER), outcome
@@ -223,7 +229,7 @@ class SparkApplicationSensor(LegacyTask, BaseSensorOperator):
             lambda cluster: sensing.choose_wait_spec(cluster, target, worker.task, sensor_options, has_recorded)
         )
         # An earlier try may have deleted the application. No UID means that no other one has its name now.
-        job, found = saved.load_job(worker.context), wait_spec.target
+        found = wait_spec.target
         if (
             job is not None
             and str(job.wait_spec.target) == str(found)

@@ -47,7 +47,11 @@ class WaitingTask(compat.TriggerFailureMixin):
         **kwargs: Any,
     ) -> None:
         spare = spare_arguments(
-            {**kwargs.get("default_args", {}), "reattach_on_restart": self._retry_adopts(), **kwargs}
+            {
+                **kwargs.get("default_args", {}),
+                "reattach_on_restart": vars(self).get("reattach_on_restart", True),
+                **kwargs,
+            }
         )
         self.retries_are_spare = spare.pop("retries_are_spare", retries_are_spare)
         super().__init__(**kwargs | spare)

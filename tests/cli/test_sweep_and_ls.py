@@ -56,7 +56,7 @@ def test_sweep_tells_people_and_scripts_what_it_does(site, cli):
     name, ours = site.application()["metadata"]["name"], ("--deployment-id", site.name)
 
     unnamed = cli("sweep", "-n", site.namespace, kubeconfig=site.sweeper_kubeconfig)
-    assert unnamed.out == "Examined 0, done 0, failed 0. Left alone, because of another deployment_id: 1.\n"
+    assert unnamed.out == "Examined 0, done 0, failed 0. Left alone, as another Airflow's: 1.\n"
 
     everywhere = cli("sweep", "--all-namespaces", "--dry-run", "--json", *ours).json
     assert [each["action"] for each in everywhere["actions"] if each["name"] == name] == ["stop"]

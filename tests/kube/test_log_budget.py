@@ -83,10 +83,10 @@ async def test_no_write_blocks_and_a_trigger_ends_only_once_its_last_line_is_rea
 
 
 async def test_a_line_of_control_characters_fits_into_the_socket(supervisor):
-    copying = asyncio.create_task(copy(QueuedTaskLog(supervisor, supervisor.budget), "job", ["\0" * 65_000] * 3))
+    copying = asyncio.create_task(copy(QueuedTaskLog(supervisor, supervisor.budget), "job", ["\1" * 65_000] * 3))
     await supervisor.read_until(copying)
 
-    assert [line[-7:] for line in supervisor.lines[1:-1]] == ["\0 [cut]"] * 3
+    assert [line[-7:] for line in supervisor.lines[1:-1]] == ["\1 [cut]"] * 3
     assert not supervisor.blocked
 
 

@@ -100,6 +100,7 @@ class Task:
         self.dag_id, self.task_id = "scenario", build().task_id
         self.try_number, self.max_tries, self.state = 0, retries, "cleared"
         self.store = Store() if has_store else None
+        self.reschedule_count, self.region = 0, None
         self.dag_run = SimpleNamespace(start_date=pendulum.now(), clear_number=0)
         self.triggerer_connection = world.connections["triggerer"]
         self.log, self.tries, self.first_reschedule_date = Log(), [], None
@@ -134,6 +135,11 @@ class Task:
         self.state, self.max_tries = "cleared", self.try_number + self.retries
         self.dag_run.clear_number += 1
 
+    def reschedule(self):
+        """As a retry policy can: the next execution has the same try number."""
+        self.try_number -= 1
+        self.reschedule_count += 1
+
     def recreate_dag_run(self):
         """The run is deleted, and triggered again under the same id."""
         self.try_number, self.max_tries, self.state = 0, self.retries, "cleared"
@@ -160,6 +166,9 @@ class Try:
         self.ti = TaskInstance(task.world.name, task.task_id, task.map_index, task.try_number, task.max_tries)
         self.ti.dag_id = task.dag_id
         self.context = {"ti": self.ti, "task_state_store": task.store, "dag_run": copy.copy(task.dag_run)}
+        self.context["task_reschedule_count"] = task.reschedule_count
+        if task.region is not None:
+            self.ti.loop, (self.ti.region_id, self.ti.region_index) = object(), task.region
         self.thread = threading.Thread(target=self._main, daemon=True)
         self.operator = self.deferral = self.event = self._cancel_trigger = None
         self.before_resuming = lambda: None

@@ -12,7 +12,14 @@ import airflow_spark_lifecycle
 from airflow_spark_lifecycle.compat import AIRFLOW_V_3_0_PLUS, BaseOperator, BaseSensorOperator, DecoratedOperator
 
 PACKAGE = Path(airflow_spark_lifecycle.__file__).parent
-PUBLIC_MODULES = ("airflow.providers.", "airflow.triggers.base", "airflow.configuration", "airflow.plugins_manager")
+PUBLIC_MODULES = (
+    "airflow.providers.",
+    "airflow.listeners",
+    "airflow.settings",
+    "airflow.triggers.base",
+    "airflow.configuration",
+    "airflow.plugins_manager",
+)
 
 DAG_FILE = """
 import sys
@@ -71,6 +78,8 @@ def test_only_compat_uses_the_private_api_of_airflow():
     uses = {path: set(private_uses(ast.parse(path.read_text()))) for path in PACKAGE.rglob("*.py")}
 
     assert uses.pop(PACKAGE / "compat.py") >= {"_do_render_template_fields", "_AIRFLOW_PROCESS_CONTEXT", "__fail__"}
+    # The sweeper's process reads Airflow's tables, as the scheduler that starts it does.
+    assert {name.split(".")[1] for name in uses.pop(PACKAGE / "sweeper_process" / "database.py")} == {"models", "utils"}
     assert {path: names for path, names in uses.items() if names} == {}
 
 

@@ -161,6 +161,7 @@ def test_the_last_try_stops_the_job_without_its_manifest(world, monkeypatch, fou
         monkeypatch.setenv(SETTING, world.resource.group)
     first.until_logged("Submitted")
     first.kill("running")
+    job.store.clear()  # As if the try had died before it saved its submission.
 
     assert isinstance(failing_to_prepare(job, ManifestError("The manifest has moved.")).error(), ManifestError)
     world.assert_nothing_left(drivers=int(found_by == "its pod"))
