@@ -24,13 +24,13 @@ from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model import actions, attempts
 from airflow_spark_lifecycle.model.application import Application
 from airflow_spark_lifecycle.model.identity import TaskTry
-from airflow_spark_lifecycle.model.launch import FIRST_LAUNCH, Launch
+from airflow_spark_lifecycle.model.launch import FIRST_LAUNCH
 from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.pod_memory import PodMemory
 from airflow_spark_lifecycle.model.wait_spec import OnKill
 from airflow_spark_lifecycle.operators import base
 from airflow_spark_lifecycle.operators.base import SubmittingOperator
-from airflow_spark_lifecycle.tasks import results, worker
+from airflow_spark_lifecycle.tasks import saved, worker
 from airflow_spark_lifecycle.triggers import deferred_wait
 
 SABOTAGES = {}
@@ -75,12 +75,6 @@ def _change_arguments(patch, **arguments):
         return original(operator, context)
 
     _wrap(patch, SubmittingOperator, "execute", execute)
-
-
-def _change_context(patch, change):
-    _wrap(
-        patch, SubmittingOperator, "execute", lambda original, task, context: original(task, context | change(context))
-    )
 
 
 def _change_progress(patch, **fields):
@@ -228,7 +222,7 @@ def earlier_tries_are_not_looked_for(patch):
     "had succeeded runs again", lambda scenario: scenario.retries and _has("kill worker", "forget worker")(scenario)
 )
 def a_saved_success_is_not_read(patch):
-    _change_context(patch, lambda context: {"task_state_store": None})
+    patch.setattr(saved, "load_job", lambda *_, **__: None)
 
 
 @sabotage("second driver is not stopped", _has("second driver"))
@@ -365,16 +359,17 @@ def the_ceiling_is_ignored(patch):
 
 @sabotage("lost the memory", lambda scenario: _relaunches(scenario) and scenario.retries)
 def a_retry_forgets_the_size(patch):
-    patch.setattr(results, "load_launch", lambda *_: FIRST_LAUNCH)
+    patch.setattr(saved, "load_launch", lambda *_: FIRST_LAUNCH)
 
 
 @sabotage("starts with more memory", lambda scenario: _relaunches(scenario) and _has("clear task")(scenario))
 def a_clear_keeps_the_size(patch):
     def load_launch(context, this_try):
-        saved = context.get("task_state_store") and context["task_state_store"].get("spark_lifecycle_launch")
-        return Launch.from_json(saved and saved["launch"])
+        return launches[-1] if this_try.try_token.try_number > 1 else FIRST_LAUNCH
 
-    patch.setattr(results, "load_launch", load_launch)
+    launches = [FIRST_LAUNCH]
+    _wrap(patch, saved, "save_launch", lambda original, *args: (launches.append(args[-1]), original(*args)))
+    patch.setattr(saved, "load_launch", load_launch)
 
 
 # Requests.

@@ -76,6 +76,8 @@ class Scenario:
     run_ends_with_task: bool = True
     scheduler_lag: float = 1
     has_state_store: bool = True
+    clear_empties_store: bool = True
+    """As from Airflow 3.4."""
     queue_seconds: float = 3
     sweeper: str = "at the end"
     sweeper_asks_airflow: bool = False

@@ -6,18 +6,17 @@ import random
 import uuid
 from collections import defaultdict
 from contextlib import ExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from itertools import count
 from unittest.mock import patch
-
-from greenlet import getcurrent
 
 from airflow_spark_lifecycle import compat, settings
 from airflow_spark_lifecycle.kube import client, clock, shared_watch
 from airflow_spark_lifecycle.provider_info import OPTIONS
-from airflow_spark_lifecycle.tasks import waiting
+from airflow_spark_lifecycle.tasks import store, waiting
 from airflow_spark_lifecycle.triggers import deferred_wait
 from airflow_spark_lifecycle.triggers.shared_log import LogBudget
-from tests.simulation.airflow_model.worker import ModelBlockingCluster, Worker
+from tests.simulation.airflow_model.worker import WORKER, ModelBlockingCluster
 from tests.simulation.loop import PROCESS
 from tests.simulation.scenario import QUEUE_SECONDS, STARTUP_SECONDS
 
@@ -37,15 +36,30 @@ class _Subscriber(shared_watch._Subscriber):
         return self._number
 
 
+class _OfEachWorker:
+    """A module's list, of which each process has its own."""
+
+    def __setitem__(self, index, value):
+        WORKER.get().after_the_task[index] = value
+
+    def __len__(self):
+        return len(WORKER.get().after_the_task)
+
+    def pop(self):
+        return WORKER.get().after_the_task.pop()
+
+
 @contextmanager
 def taken_over_by(world):
+    def ask(answer):
+        worker = WORKER.get()
+        return answer() if worker is None else worker.ask(answer)
+
     def read_task_state(dag_id, run_id, task_id, map_index):
-        worker = getcurrent()
-        return (
-            worker.read_state(dag_id, task_id)
-            if isinstance(worker, Worker)
-            else world.airflow.state_of(dag_id, task_id)
-        )
+        worker, answer = WORKER.get(), partial(world.airflow.state_of, dag_id, task_id)
+        return answer() if worker is None else worker.read_state(answer)
+
+    variables = world.airflow.variables
 
     def setting(option):
         return {**_LIMITS, "deployment_id": world.scenario.deployment_id}.get(option, OPTIONS[option][1])
@@ -75,6 +89,10 @@ def taken_over_by(world):
         (deferred_wait, "shared_log_budget", lambda: log_budgets[PROCESS.get()]),
         (deferred_wait, "sync_to_async", sync_to_async),
         (compat, "read_task_state", read_task_state),
+        (compat, "get_variable", lambda key: ask(lambda: variables.get(key))),
+        (compat, "set_variable", lambda key, value, _: ask(lambda: variables.update({key: value}))),
+        (compat, "delete_variable", lambda key: ask(lambda: variables.pop(key, None))),
+        (store, "_after_the_task", _OfEachWorker()),
         (compat, "COUNTS_EVERY_CLEAR", world.scenario.has_state_store),
         (compat, "HAS_TASK_TABS", False),  # Progress is stored from a thread.
         (settings, "text", setting),

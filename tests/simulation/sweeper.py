@@ -10,6 +10,7 @@ from airflow_spark_lifecycle.lifecycle.sweeper.run import sweep
 from airflow_spark_lifecycle.lifecycle.sweeper.watch import keep_sweeping
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model.sweep import DEFAULT_RETENTION_SECONDS, SweepPolicy
+from airflow_spark_lifecycle.operators.sweep import _ask_airflow
 from tests.simulation.cluster.network import ModelTransport
 from tests.simulation.cluster.store import NAMESPACE
 
@@ -77,8 +78,8 @@ class Sweeper:
         for entry in (await sweep(cluster, self._policy, self._task_state if asks_airflow else None)).entries:
             self._tell(entry)
 
-    async def _task_state(self, task):
-        state = self._world.airflow.state_of(task.dag_id, task.task_id)
+    async def _task_state(self, swept):
+        state = _ask_airflow.func(self._policy.deployment_id, swept)  # Without its thread.
         await asyncio.sleep(0.05)
         return state
 

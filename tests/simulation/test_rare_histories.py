@@ -373,7 +373,9 @@ def test_writes_that_are_undone_get_a_warning_before_their_tries_are_used_up():
 
 
 def test_a_success_that_only_the_application_tells_of_counts_as_an_attempt():
-    history = simulate(89327, trace=True)
+    faults = (Fault("kill triggerer", "submitting"),)
+    scenario = Scenario("stackable", (Behaviour(seconds=1),), faults, deferrable=True, hold=False)
+    traces = ["\n".join(simulate(seed, scenario=scenario, trace=True).trace) for seed in _SEEDS]
 
-    assert history.violations == []
-    assert any("The driver is gone; the application says Succeeded" in line for line in history.trace)
+    assert any("The driver is gone; the application says Succeeded" in trace for trace in traces)
+    assert [trace for trace in traces if "VIOLATION" in trace] == []

@@ -52,18 +52,17 @@ def test_a_clear_that_leaves_max_tries_as_it_was_runs_the_job_again(backend, ret
     assert_ends(scenario, "success", drivers=2)
 
 
-@either_airflow
-def test_such_a_clear_adopts_no_running_job_either(backend, has_state_store):
+def test_such_a_clear_adopts_no_running_job_either(backend):
     faults = (_WORKER_DIES, Fault("lower retries and clear", "fault", delay=25))
-    scenario = Scenario(backend, (_LONG, _FAILS), faults, retries=1, retry_delay=40, has_state_store=has_state_store)
+    scenario = Scenario(backend, (_LONG, _FAILS), faults, retries=1, retry_delay=40)
     assert_ends(scenario, "failed", drivers=2, excused=[Excuse.WORKER_LOST])
 
 
 @either_airflow
-def test_a_last_try_that_cannot_read_its_manifest_stops_the_job(backend, has_state_store):
+def test_a_last_try_that_cannot_read_its_manifest_follows_the_job(backend, has_state_store):
     faults = (_WORKER_DIES, Fault("lose manifest", "fault"))
     scenario = Scenario(backend, (_LONG,), faults, retries=1, has_state_store=has_state_store)
-    assert_ends(scenario, "failed", drivers=1, excused=[Excuse.WORKER_LOST, Excuse.MANIFEST_UNREADABLE])
+    assert_ends(scenario, "success", drivers=1, excused=[Excuse.WORKER_LOST])
 
 
 def test_a_saved_success_stands_without_the_manifest(backend):

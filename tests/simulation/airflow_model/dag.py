@@ -91,6 +91,7 @@ def make_operator(world, task_try, log):
         template.__dict__,
         log=log,
         retries=task_try.retries,
+        retries_are_spare=False,
         deferrable=scenario.deferrable,
         get_logs=scenario.get_logs,
         execution_timeout=limit and timedelta(seconds=limit),

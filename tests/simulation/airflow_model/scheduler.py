@@ -26,6 +26,7 @@ class Airflow:
         self._world, self._loop, self._random = world, world.loop, world.random
         self.retries, self.manifest_is_missing_until = world.scenario.retries, 0
         self.unreachable_until = 0
+        self.variables = {}
         self.tasks, self.workers = [], []
         """Of deleted DAG runs too."""
         self.triggerers = [Triggerer(world, 1)]

@@ -144,6 +144,8 @@ class TaskInstance:
         if self.state != "restarting":
             self._interrupt("clear")
             self.clears.append(self.interruptions[-1])
+            if self._world.scenario.clear_empties_store:
+                self.stored.clear()
             self._become("restarting") if self.worker else self._start_over()
 
     def _start_over(self):

@@ -3,19 +3,24 @@
 import asyncio
 import json
 from contextlib import suppress
+from contextvars import ContextVar
 from inspect import unwrap
 from types import SimpleNamespace
 
 from greenlet import GreenletExit, getcurrent, greenlet
 
-from airflow_spark_lifecycle.compat import AirflowTaskTimeout
+from airflow_spark_lifecycle.compat import AirflowRescheduleException, AirflowTaskTimeout
 from airflow_spark_lifecycle.hooks.blocking import Interrupted
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.tasks import store
 from tests.simulation.airflow_model.dag import make_operator
 from tests.simulation.cluster.network import TRY, ModelTransport
+from tests.support.airflow_names import TaskDeferred
 
 _CANCEL_SECONDS = 3
+
+WORKER = ContextVar("worker", default=None)
 
 
 class AirflowUnreachable(RuntimeError):
@@ -38,12 +43,14 @@ class Worker(greenlet):
         self.world, self.task_try, self.task = world, task_try, task_try.task
         self.process = world.loop.process(f"{self.task.task_id} {task_try.number}{'+' * bool(resume_with)}")
         self.process.context.run(TRY.set, task_try)
+        self.process.context.run(WORKER.set, self)
         self.gr_context = self.process.context.copy()
         self.started_at = world.loop.now
         self.told_to_end_at = self.killed_at = self.given_up_at = self.cut_off_at = None
         self.lost_at = None
         """When it stopped sending heartbeats, with its supervisor."""
         self.state_read_at = self.ended_at = None
+        self.after_the_task = []
         self.error, self.alarm = None, AirflowTaskTimeout("Timeout")
         self._context, self._resume_with, self._raised = self._make_context(), resume_with, None
         self._operator = make_operator(world, task_try, world.trace.logger(self.process, task_try))
@@ -90,23 +97,28 @@ class Worker(greenlet):
             self.error, self.ended_at = error, self.world.loop.now
             self.world.checks.worker_ended(self)
             # The result counts once the supervisor has passed it on.
-            self.process.later(0.05, self._exit, error)
+            self._pause(0.05)
+            self.task.worker_ended(self, error)
+            if not isinstance(error, TaskDeferred | AirflowRescheduleException):
+                with suppress(AirflowUnreachable):
+                    store.task_has_reported()  # As the plugin's listener does.
+            self.process.alive = False
 
     def ask(self, answer):
         """A request to Airflow."""
-        self.wait(self.world.loop.create_future(), 0.02)
+        self._pause(0.02)
         if self.world.loop.now < self.world.airflow.unreachable_until:
             self.cut_off_at = self.world.loop.now
             raise AirflowUnreachable("Airflow's API server does not answer.")
         result = answer()
         self.world.reach("airflow request")
-        self.wait(self.world.loop.create_future(), 0.02)
+        self._pause(0.02)
         return result
 
-    def read_state(self, dag_id, task_id):
+    def read_state(self, answer):
         def read():
             self.state_read_at = self.world.loop.now
-            return self.world.airflow.state_of(dag_id, task_id)
+            return answer()
 
         return self.ask(read)
 
@@ -157,13 +169,15 @@ class Worker(greenlet):
 
         self.ask(write)
 
-    def _exit(self, error):
-        self.process.alive = False
-        self.task.worker_ended(self, error)
+    def _pause(self, seconds):
+        """Code in the worker's event loop has no greenlet to wait in, so its requests take no time."""
+        if getcurrent() is self:
+            self.wait(self.world.loop.create_future(), seconds)
 
     def _raise(self, error):
-        self._raised = error
-        self._wake()
+        if self.ended_at is None:
+            self._raised = error
+            self._wake()
 
     def _wake(self, *_):
         if not self.dead and not self.world.loop.is_over:

@@ -90,7 +90,7 @@ class OneRun:
             if world.times_of("annotate application", "add foreign finalizer") and not run.is_duplicate:
                 excuses[Excuse.OPERATOR_STARTED_SECOND_DRIVER] = between(earlier.deleted_at, run.created_at)
             return excuses
-        later, worker = run.application.submitted_by, earlier.finalized_by and earlier.finalized_by.worker
+        worker = earlier.finalized_by and earlier.finalized_by.worker
         if not world.scenario.has_state_store:
             excuses[Excuse.NO_STATE_STORE] = died_around_finalizing(world, earlier)
         if worker and worker.task_try.task.is_sensor and world.scenario.sensor == "in another DAG":
@@ -101,4 +101,4 @@ class OneRun:
         if worker and isinstance(worker.error, AirflowTaskTimeout) and earlier.reported != "succeeded":
             age = world.network.seconds_up(worker.task_try.deadline - 1, earlier.kept_at)
             excuses = merged(excuses, {Excuse.TIME_LIMIT_FIRST: age})
-        return merged(excuses, excuses_for_a_new_job(world, earlier, later))
+        return merged(excuses, excuses_for_a_new_job(world, earlier))

@@ -73,7 +73,7 @@ class Relaunch:
 
     def _forgotten(self, application, last):
         world = self._world
-        excuses = excuses_for_a_new_job(world, last, application.submitted_by)
+        excuses = excuses_for_a_new_job(world, last)
         if not world.scenario.has_state_store:
             excuses[Excuse.NO_STATE_STORE_FOR_SIZE] = self._age_of_try_that_missed(last, application.submitted_by)
         return merged(excuses, {Excuse.SUBMITTED_AFTER_TRY_ENDED: submitted_after_its_try(world, application)})

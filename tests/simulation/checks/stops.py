@@ -77,7 +77,7 @@ class Stops:
 
     def _excuses(self, application, sender):
         world, stopper, now = self._world, sender.task_try, self._world.loop.now
-        excuses = excuses_for_a_new_job(world, application, stopper)
+        excuses = excuses_for_a_new_job(world, application)
         trapped = (run for run in application.drivers if run.exit_code == 0)
         excuses = merged(excuses, *(stop_left_no_evidence(world, run) for run in trapped))
         if stopper is not None and (stopper.is_last or not world.scenario.reattach):
