@@ -219,13 +219,13 @@ def accept_argument(operator_class: Any, name: str) -> None:
     operator_class.__init__._BaseOperatorMeta__param_names.add(name)
 
 
-def after_expanding(task_decorator: Any, change: Callable[[dict[str, Any]], None]) -> Any:
-    """Has `change` edit the arguments of each task that the decorated function is mapped to."""
+def after_expanding(task_decorator: Any, change: Callable[[Any, dict[str, Any]], None]) -> Any:
+    """Calls `change` with each mapped task that is made of the function, and with the decorator's arguments."""
 
     class Decorator(type(task_decorator)):  # type: ignore[misc]
         def _expand(self, *args: Any, **kwargs: Any) -> Any:
             result = super()._expand(*args, **kwargs)
-            change(result.operator.partial_kwargs)
+            change(result.operator, self.kwargs)
             return result
 
     task_decorator.__class__ = Decorator

@@ -20,6 +20,11 @@ OPTIONS = {
         "Have the scheduler start a process that stops and removes the jobs of tasks that can't do so themselves. "
         "It is idle until a Spark task runs.",
     ),
+    "retention_seconds": (
+        "integer",
+        "86400",
+        "How long that sweeper leaves a finished application that a task has kept, or that no sensor has taken.",
+    ),
     "api_groups": (
         "string",
         "",

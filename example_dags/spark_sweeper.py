@@ -1,4 +1,4 @@
-"""Every ten minutes, finishes what tasks have left undone, and stops the jobs of tasks that have ended."""
+"""The sweeper as a DAG, for a platform where only workers can reach the cluster. Elsewhere the scheduler runs it."""
 
 from datetime import timedelta
 

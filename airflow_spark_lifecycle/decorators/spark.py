@@ -20,7 +20,7 @@ from airflow_spark_lifecycle.model.job_result import JobResult
 from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.stored import storable
 from airflow_spark_lifecycle.operators.spark_native import SparkNativeOperator
-from airflow_spark_lifecycle.tasks.spare_tries import spare_arguments
+from airflow_spark_lifecycle.tasks.spare_tries import spare_arguments_for_mapping
 
 _RUNNER, _SOURCE, _CALL = "airflow-task-runner.py", "airflow-task-function.py", "airflow-task-arguments.json"
 _SET_BY_DECORATOR = ("application", "application_args", "java_class")
@@ -102,11 +102,12 @@ def spark_on_kubernetes_task(
             decorated_operator_class=_SparkDecoratedOperator,
             **kwargs,
         )
-        return after_expanding(task, complete)
-
-    def complete(mapped_arguments: dict[str, Any]) -> None:
-        mapped_arguments.update(spare_arguments(mapped_arguments))
-        if "wait_for_completion" not in kwargs:  # Airflow 2 passes on all of `default_args`.
-            mapped_arguments.pop("wait_for_completion", None)
+        return after_expanding(task, _complete_mapped_task)
 
     return decorate if python_callable is None else decorate(python_callable)
+
+
+def _complete_mapped_task(task: Any, own: dict[str, Any]) -> None:
+    task.partial_kwargs.update(spare_arguments_for_mapping(task.dag, task.task_group, own))
+    if "wait_for_completion" not in own:  # Airflow 2 passes on all of `default_args`.
+        task.partial_kwargs.pop("wait_for_completion", None)

@@ -23,7 +23,7 @@ def main(component: str, parent: str) -> None:
         MetadataDatabase(is_scheduler=component == "scheduler"),
         lambda location: shared_cluster(ClusterAddress.of(location)),
         TaskLog(log),
-        [settings.text("api_groups")],
+        settings.seconds("retention_seconds"),
     )
     asyncio.run(sweeper.run())
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
@@ -27,6 +28,12 @@ def spare_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
         "retries_are_spare": True,
         **({} if "retry_delay" in given else {"retry_delay": _DELAY}),
     }
+
+
+def spare_arguments_for_mapping(dag: Any, task_group: Any, own: Mapping[str, Any]) -> dict[str, Any]:
+    """A mapped task's arguments don't tell, since Airflow has filled in its own defaults."""
+    defaults = (each.default_args for each in (task_group, dag) if each is not None)
+    return spare_arguments(ChainMap(dict(own), own.get("default_args") or {}, *defaults))
 
 
 def forbid_retry(error: BaseException) -> None:

@@ -22,7 +22,12 @@ from airflow_spark_lifecycle.model.job_result import JobResult
 from airflow_spark_lifecycle.model.outcome import Cause, Outcome
 from airflow_spark_lifecycle.model.wait_spec import WaitSpec
 from airflow_spark_lifecycle.tasks import results
-from airflow_spark_lifecycle.tasks.spare_tries import SPARE_TRIES, forbid_retry, spare_arguments
+from airflow_spark_lifecycle.tasks.spare_tries import (
+    SPARE_TRIES,
+    forbid_retry,
+    spare_arguments,
+    spare_arguments_for_mapping,
+)
 from airflow_spark_lifecycle.tasks.store import is_first_execution
 from airflow_spark_lifecycle.tasks.worker import TaskWorker
 from airflow_spark_lifecycle.triggers.deferred_wait import DEFER_MARGIN_SECONDS, log_key
@@ -72,11 +77,7 @@ class WaitingTask(compat.TriggerFailureMixin):
     def partial(cls, **kwargs: Any) -> Any:
         """Airflow makes no instance of a mapped task until it runs, but its scheduler needs `retries` before."""
         partial = super().partial(**kwargs)
-        parents = (partial.kwargs[name].default_args for name in ("dag", "task_group") if partial.kwargs.get(name))
-        given = {
-            key: value for each in (*parents, kwargs.get("default_args") or {}, kwargs) for key, value in each.items()
-        }
-        partial.kwargs.update(spare_arguments(given))
+        partial.kwargs.update(spare_arguments_for_mapping(partial.kwargs["dag"], partial.kwargs["task_group"], kwargs))
         return partial
 
     @property

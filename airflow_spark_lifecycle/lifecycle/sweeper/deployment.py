@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from airflow_spark_lifecycle.backends.registry import backend_for
@@ -16,6 +16,7 @@ from airflow_spark_lifecycle.lifecycle.sweeper.namespace import Connect, Databas
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.identity import try_id_of
+from airflow_spark_lifecycle.model.sweep import DEFAULT_RETENTION_SECONDS
 from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable, variable_key
 from airflow_spark_lifecycle.model.wait_spec import task_has_ended
 
@@ -27,8 +28,15 @@ _PAUSE_AFTER_ERROR_SECONDS = 30
 
 
 class DeploymentSweeper:
-    def __init__(self, database: Database, connect: Connect, task_log: TaskLog, api_groups: Sequence[str] = ()) -> None:
-        self._database, self._connect, self._task_log, self._api_groups = database, connect, task_log, api_groups
+    def __init__(
+        self,
+        database: Database,
+        connect: Connect,
+        task_log: TaskLog,
+        retention_seconds: float = DEFAULT_RETENTION_SECONDS,
+    ) -> None:
+        self._database, self._connect, self._task_log = database, connect, task_log
+        self._retention_seconds = retention_seconds
         self._namespaces: dict[Location, NamespaceSweeper] = {}
         self._endings: dict[str, tuple[TaskVariable, asyncio.Task[None]]] = {}
         self._reported: str | None = None
@@ -74,8 +82,10 @@ class DeploymentSweeper:
         for location in sorted(locations, key=repr):
             where = _namespace_of(location)
             if where not in self._namespaces:
-                self._namespaces[where] = NamespaceSweeper(where, self._database, self._connect, self._task_log)
-            self._namespaces[where].follow(location.api_version, self._api_groups)
+                self._namespaces[where] = NamespaceSweeper(
+                    where, self._database, self._connect, self._task_log, self._retention_seconds
+                )
+            self._namespaces[where].follow(location.api_version)
             self._namespaces[where].needed_at = now
         for where, namespace in list(self._namespaces.items()):
             if now > namespace.needed_at + (0 if namespace.problem else _IDLE_SECONDS):

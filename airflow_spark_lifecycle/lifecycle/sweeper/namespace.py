@@ -46,7 +46,10 @@ class Database(Protocol):
 class NamespaceSweeper:
     """Keeps a `SweepController` running for one namespace, and tells it what Airflow knows."""
 
-    def __init__(self, where: Location, database: Database, connect: Connect, task_log: TaskLog) -> None:
+    def __init__(
+        self, where: Location, database: Database, connect: Connect, task_log: TaskLog, retention_seconds: float
+    ) -> None:
+        self._retention_seconds = retention_seconds
         self._where, self._database, self._connect, self._task_log = where, database, connect, task_log
         self._api_versions: set[str] = set()
         self._running: asyncio.Task[None] | None = None
@@ -59,11 +62,11 @@ class NamespaceSweeper:
     def submissions(self) -> list[str | None]:
         return [target.submission for target in self._states]
 
-    def follow(self, api_version: str, api_groups: Sequence[str]) -> None:
+    def follow(self, api_version: str) -> None:
         if api_version not in self._api_versions:
             self._api_versions.add(api_version)
             self.close()
-            self._running = asyncio.create_task(self._keep_sweeping(api_groups))
+            self._running = asyncio.create_task(self._keep_sweeping())
 
     def close(self) -> None:
         self._controller = None
@@ -99,12 +102,12 @@ class NamespaceSweeper:
         row = (await self._database.task_rows([task]))[task] if task else None
         return task_state(swept, self._where.deployment_id, variable, row)
 
-    async def _keep_sweeping(self, api_groups: Sequence[str]) -> None:
+    async def _keep_sweeping(self) -> None:
         where, backoff = self._where, Backoff(_LONGEST_PAUSE_SECONDS)
         while True:
             try:
                 async with self._connect(where) as cluster:
-                    await self._sweep_while_permitted(cluster, api_groups)
+                    await self._sweep_while_permitted(cluster)
             except Exception as error:
                 why = redact(str(error) or "The API server doesn't answer.")
                 problem = f"Can't sweep namespace {where.namespace} with connection {where.kubernetes_conn_id}. {why}"
@@ -113,10 +116,10 @@ class NamespaceSweeper:
                 self._controller, self.problem = None, problem
             await backoff.pause()
 
-    async def _sweep_while_permitted(self, cluster: Cluster, api_groups: Sequence[str]) -> None:
+    async def _sweep_while_permitted(self, cluster: Cluster) -> None:
         where, backends = self._where, [backend_for(each) for each in sorted(self._api_versions)]
         operators = [each.resource.api_version for each in backends if each is not NATIVE]
-        policy = SweepPolicy(where.namespace, where.deployment_id, api_groups=[*api_groups, *operators])
+        policy = SweepPolicy(where.namespace, where.deployment_id, self._retention_seconds, api_groups=operators)
         wanted = [each for backend in backends for each in rbac.to_wait(backend, WaitRole.SWEEPER, logs=False)]
 
         async def check() -> None:
