@@ -49,6 +49,8 @@ class ApplicationInformer:
         """Subscribe to the watches."""
         backend, target = self.backend, self._tracker.target
         by_name, pods = Selector.named(target.name), Scope(PODS, target.namespace, SPARK_PODS)
+        if backend.resource == PODS and target.submission is None:
+            pods = Scope(PODS, target.namespace)  # Someone else's pod need not have Spark's labels.
         applications = pods if backend.resource == PODS else Scope(backend.resource, target.namespace)
         wanted: list[tuple[Scope, Selector, EventHandler]] = [
             (applications, by_name, self._applications),
