@@ -217,7 +217,7 @@ def _expiring(
     swept: SweepTarget, observed: ObservedState, application: Application, policy: SweepPolicy, task_state: str | None
 ) -> Iterator[SweepStep]:
     last = application.record.attempts[-1].end_state if application.record.attempts else None
-    is_own_result = last is not None and last.cause in (Cause.COMPLETED, Cause.DRIVER_FAILED)
+    is_own_result = last is not None and (last.may_have_succeeded or last.cause is Cause.DRIVER_FAILED)
     if observed.is_native and application.deleting and last is not None and not is_own_result:
         # The task fails with this record or without it.
         due = after(last.at, min(INTERRUPTION_KEPT_SECONDS, policy.retention_seconds))
