@@ -106,7 +106,7 @@ class DeploymentSweeper:
                 async with self._connect(variable.locations[-1]) as cluster:
                     # The task's own kill gets time to do it. A clear may come meanwhile, which cancels this.
                     await asyncio.sleep(_POLL_SECONDS)
-                    if await api.get_application(cluster.client, wait_spec.target) or wait_spec.options.hold:
+                    if await api.get_application(cluster.client, wait_spec.target):
                         await clean_up_after_kill(cluster.client, wait_spec, self._task_log)
             while variable.locations:
                 await asyncio.sleep(_VARIABLE_STAYS_SECONDS)
