@@ -83,7 +83,7 @@ def _plan(world):
     def other(task_id):
         return {"task_id": task_id, "kind": "airflow.providers.standard.operators.empty:EmptyOperator"}
 
-    parts = [manifest(f"part{index}", "exit 0") for index in range(2)]
+    parts = [{"template_spec": manifest(f"part{index}", "exit 0")} for index in range(2)]
     return {
         "daily": [ours("etl.orders", _SUCCEEDS, deferrable=False)],
         "jobs": [
@@ -91,7 +91,7 @@ def _plan(world):
             ours("next", "exit 0", deferrable=False, after="running"),
             ours("failed", _FAILS, deferrable=False),
             ours("subclass", "exit 0", deferrable=False, after="failed", kind="tests.browser.subclass:TeamOperator"),
-            {"task_id": "mapped", "deferrable": False, "expand": {"template_spec": parts}},
+            {"task_id": "mapped", "deferrable": False, "expand_kwargs": parts},
             *map(other, ("not_ours", "stored")),
         ],
     }
@@ -107,9 +107,8 @@ class Site:
 
     def awaits(self, dag_id, task_id, states=ENDED):
         """Until every instance of the task is in one of the states."""
-        sql = "SELECT state FROM task_instance WHERE dag_id=? AND task_id=?"
         self.airflow.until(
-            lambda: {row["state"] for row in self.airflow.query(sql, dag_id, task_id)},
+            lambda: {row["state"] for row in self.airflow.task_instances(dag_id=dag_id, task_id=task_id)},
             lambda found: found and found <= set(states),
         )
 
@@ -142,9 +141,7 @@ def running(tier, home):
     namespace, kubeconfigs = tier.open_namespace()
     with contextlib.closing(World(replace(tier, namespace=namespace), kubeflow)) as world:
         accounts = stage.connections(namespace, kubeconfigs)
-        with deployment.running(
-            home, _plan(world), accounts, SETTINGS, in_triggerer="slow_database", base_path="/team/airflow"
-        ) as airflow:
+        with deployment.running(home, _plan(world), accounts, SETTINGS, base_path="/team/airflow") as airflow:
             airflow.run_dag("jobs", RUN)
             for run_id in RUNS:
                 airflow.run_dag("daily", run_id)

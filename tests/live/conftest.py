@@ -4,6 +4,7 @@ A scenario takes the fixture `task`, and says with the marker `task` which argum
 comes to it, it only waits for the thread. Modules run one after the other, so one may break Airflow for all its tasks.
 """
 
+import inspect
 import threading
 from collections import Counter
 from concurrent.futures import Future
@@ -21,6 +22,7 @@ _SHOWN_CHARACTERS = 20_000
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "task(**arguments): what a live scenario's operator is given")
+    config.addinivalue_line("markers", "any_airflow: a live scenario that the matrix also runs under older Airflows")
 
 
 @pytest.fixture(scope="session")
@@ -33,7 +35,9 @@ def stage(request, tier, tmp_path_factory):
         task_id = item.name.removeprefix("test_").replace("[", "-").rstrip("]")
         task = item.stash[_TASK] = stage.add_task(item.path.stem, task_id, **arguments)
         tasks_of[item.path] += len(task.plan) + (task.sibling is not None)
-    with stage.running(tmp_path_factory.mktemp("airflow"), max(tasks_of.values(), default=0)):
+    # A worker for every task of a module, since a blocking task keeps its own until its scenario ends it.
+    settings = {"core.parallelism": max(tasks_of.values(), default=0) + 4}
+    with stage.running(tmp_path_factory.mktemp("airflow"), settings):
         yield stage
 
 
@@ -41,11 +45,12 @@ def stage(request, tier, tmp_path_factory):
 def _dag_run(request, stage):
     items = [item for item in _scenarios(request.session) if item.path == request.path]
     meeting = Meeting(item.stash[_TASK] for item in items)
+    arguments = {item: _arguments(item, request) for item in items}
     for dag_id in {item.stash[_TASK].dag_id for item in items}:
         stage.airflow.run_dag(dag_id, RUN_ID)
     for item in items:
         item.stash[_TASK].meeting, item.stash[_RESULT] = meeting, Future()
-        threading.Thread(target=_play, args=(item,), daemon=True).start()
+        threading.Thread(target=_play, args=(item, arguments[item]), daemon=True).start()
 
 
 @pytest.fixture
@@ -80,10 +85,17 @@ def _scenarios(session):
     return [item for item in session.items if "_dag_run" in getattr(item, "fixturenames", ())]
 
 
-def _play(item):
+def _arguments(item, request):
+    """Its parameters, and fixtures of the module."""
+    given = item.callspec.params if hasattr(item, "callspec") else {}
+    names = [name for name in inspect.signature(item.obj).parameters if name != "task"]
+    return {name: given[name] if name in given else request.getfixturevalue(name) for name in names}
+
+
+def _play(item, arguments):
     task, result = item.stash[_TASK], item.stash[_RESULT]
     try:
-        result.set_result(item.obj(task, **(item.callspec.params if hasattr(item, "callspec") else {})))
+        result.set_result(item.obj(task, **arguments))
     except BaseException as error:
         result.set_exception(error)
     finally:

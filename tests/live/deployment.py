@@ -1,52 +1,69 @@
-"""A whole Airflow on loopback: API server, scheduler with LocalExecutor, DAG processor and triggerers."""
+"""A whole Airflow on loopback: PostgreSQL, API server, scheduler with LocalExecutor, DAG processor and triggerers."""
 
 import contextlib
 import itertools
 import json
 import os
-import re
 import secrets
 import shutil
 import signal
 import socket
-import sqlite3
 import subprocess
 import sys
 import threading
 import time
+from importlib import metadata
 from pathlib import Path
 
 import httpx
 import psutil
+import psycopg2.extras
 from cryptography.fernet import Fernet
 
 from airflow_spark_lifecycle.sandbox.reaper import Reaper
 from tests.live import slow_database
+from tests.support import postgres
 from tests.support.waiting import PATIENCE_SECONDS
 
 _ROOT = Path(__file__).parents[2]
-_SWEEPER_DAG = "spark_sweeper"
+IS_AIRFLOW_2 = metadata.version("apache-airflow").startswith("2.")
 
-# Airflow's own intervals, shortened. No setting of the provider's is changed.
-SETTINGS = {
+# Airflow's own settings. None of the provider's is changed.
+_SETTINGS = {
     "core.executor": "LocalExecutor",
     "core.load_examples": False,
     "core.dagbag_import_timeout": PATIENCE_SECONDS,
     "core.max_active_tasks_per_dag": 1000,
     "core.min_serialized_dag_update_interval": 0,
-    "core.auth_manager": "airflow.api_fastapi.auth.managers.simple.simple_auth_manager.SimpleAuthManager",
-    "core.simple_auth_manager_users": "admin:admin",
-    "api.host": "127.0.0.1",
-    "api.workers": 1,
-    "dag_processor.parsing_processes": 1,
-    "dag_processor.min_file_process_interval": 3600,
-    "dag_processor.dag_file_processor_timeout": PATIENCE_SECONDS,
-    "scheduler.task_instance_heartbeat_timeout": 45,
-    "scheduler.task_instance_heartbeat_timeout_detection_interval": 2,
-    "triggerer.job_heartbeat_sec": 2,
-    "triggerer.triggerer_health_check_threshold": 15,
-    "workers.execution_api_timeout": 60,
+    # With the same key, a copy of the database is of use to another Airflow.
+    "core.fernet_key": Fernet.generate_key().decode(),
 }
+if IS_AIRFLOW_2:
+    _SETTINGS |= {
+        "api.auth_backends": "airflow.providers.fab.auth_manager.api.auth.backend.basic_auth",
+        "api.enable_xcom_deserialize_support": True,
+        "core.dag_file_processor_timeout": PATIENCE_SECONDS,
+        "scheduler.min_file_process_interval": 3600,
+        "webserver.web_server_host": "127.0.0.1",
+        "webserver.workers": 1,
+    }
+    _SHORT_INTERVALS = {"scheduler.scheduler_zombie_task_threshold": 45, "scheduler.zombie_detection_interval": 2}
+else:
+    _SETTINGS |= {
+        "api.host": "127.0.0.1",
+        "api.workers": 1,
+        "core.auth_manager": "airflow.api_fastapi.auth.managers.simple.simple_auth_manager.SimpleAuthManager",
+        "core.simple_auth_manager_users": "admin:admin",
+        "dag_processor.parsing_processes": 1,
+        "dag_processor.min_file_process_interval": 3600,
+        "dag_processor.dag_file_processor_timeout": PATIENCE_SECONDS,
+        "workers.execution_api_timeout": 60,
+    }
+    _SHORT_INTERVALS = {
+        "scheduler.task_instance_heartbeat_timeout": 45,
+        "scheduler.task_instance_heartbeat_timeout_detection_interval": 2,
+    }
+_SHORT_INTERVALS |= {"triggerer.job_heartbeat_sec": 2, "triggerer.triggerer_health_check_threshold": 15}
 
 # Workers are forks of the scheduler, so this saves each of them some seconds of imports.
 _PRELOAD = "import aiohttp, kubernetes, kubernetes_asyncio\n"
@@ -60,30 +77,33 @@ def kubernetes_connection(**extra):
 class Airflow:
     """`connections`: for "worker" and for "triggerer", the connections that its environment gives it, by id.
 
-    `base_path`: the path of `[api] base_url`.
+    `settings`: one that is None is left at Airflow's default. `base_path`: the path of `[api] base_url`.
     """
 
-    def __init__(self, home, reaper, connections, settings, base_path=""):
-        self.home, self._reaper, self._connections = home, reaper, connections
+    def __init__(self, home, reaper, database, connections, settings, base_path=""):
+        self.home, self.database, self._reaper, self._connections = home, database, reaper, connections
         self.processes = {}
-        self._dag_ids = {_SWEEPER_DAG}
+        self._dag_ids = set()
         self.password = secrets.token_urlsafe()
         self._triggerer_numbers = itertools.count(1)
-        with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
-            self._ports = {"core": first.getsockname()[1], "execution": second.getsockname()[1]}
-        self.url, self._execution_url = (f"http://127.0.0.1:{port}{base_path}" for port in self._ports.values())
-        self._one_request, self._one_stall, self._one_edit = threading.Lock(), threading.Lock(), threading.Lock()
-        self._http = httpx.Client(base_url=self.url, timeout=PATIENCE_SECONDS, trust_env=False)
-        own = {
-            "api.base_url": self.url,
-            "api.secret_key": secrets.token_hex(32),
-            "api_auth.jwt_secret": secrets.token_hex(64),
-            "core.execution_api_server_url": f"{self._execution_url}/execution/",
-            "core.fernet_key": Fernet.generate_key().decode(),
-            "core.simple_auth_manager_passwords_file": home / "passwords.json",
-            # SQLite has one writer at a time, and by default the others give up after five seconds.
-            "database.sql_alchemy_conn": f"sqlite:///{home}/airflow.db?timeout={PATIENCE_SECONDS}",
-        }
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self._port = free.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self._port}{base_path}"
+        self._one_stall, self._one_edit = threading.Lock(), threading.Lock()
+        # The server closes a connection that has been idle for a moment, maybe just as we use it again.
+        headers = {"Connection": "close"}
+        self._http = httpx.Client(base_url=self.url, headers=headers, timeout=PATIENCE_SECONDS, trust_env=False)
+        self._reader = psycopg2.connect(database.url(), cursor_factory=psycopg2.extras.RealDictCursor)
+        self._reader.set_session(readonly=True, autocommit=True)
+        own = {"database.sql_alchemy_conn": database.url(scheme="postgresql+psycopg2")}
+        if not IS_AIRFLOW_2:
+            own |= {
+                "api.base_url": self.url,
+                "api.secret_key": secrets.token_hex(32),
+                "api_auth.jwt_secret": secrets.token_hex(64),
+                "core.execution_api_server_url": f"{self.url}/execution/",
+                "core.simple_auth_manager_passwords_file": home / "passwords.json",
+            }
         self._environment = {
             "PATH": os.environ["PATH"],
             "HOME": str(home),
@@ -92,37 +112,44 @@ class Airflow:
             "PYTHONPATH": str(_ROOT),
             **{
                 f"AIRFLOW__{key.replace('.', '__').upper()}": str(value)
-                for key, value in {**SETTINGS, **own, **settings}.items()
+                for key, value in {**_SETTINGS, **_SHORT_INTERVALS, **own, **settings}.items()
+                if value is not None
             },
         }
 
-    def install(self, plan, in_triggerer):
-        """`plan`: what `planned_dags.py` makes DAGs of. `in_triggerer`: the module here that triggerers load."""
+    def install(self, plan, in_triggerer="slow_database", copy_of=None):
+        """`plan`: what `planned_dags.py` makes DAGs of. `in_triggerer`: the module here that triggerers load.
+
+        `copy_of`: another Airflow, whose database this one starts with.
+        """
         for folder in ("dags", "console", "worker", "triggerer", "unpaused", slow_database.FOLDER):
             (self.home / folder).mkdir()
         shutil.copy(Path(__file__).with_name("planned_dags.py"), self.home / "dags")
-        shutil.copy(_ROOT / "example_dags" / f"{_SWEEPER_DAG}.py", self.home / "dags")
         self._dag_ids.update(plan)
         (self.home / "dags" / "plan.json").write_text(json.dumps(plan))
         (self.home / "worker" / "airflow_local_settings.py").write_text(_PRELOAD)
         (self.home / "triggerer" / "airflow_local_settings.py").write_text(_INSTALL.format(in_triggerer))
+        if copy_of is not None:
+            self.password = copy_of.password
+            self.database.restore(copy_of.database.dump())
+        else:
+            self._run("db", "migrate")
+            if IS_AIRFLOW_2:
+                names = ("--username=admin", "--firstname=A", "--lastname=B", "--email=admin@example.com")
+                self._run("users", "create", *names, "--role=Admin", f"--password={self.password}")
         (self.home / "passwords.json").write_text(json.dumps({"admin": self.password}))
-        self._start("migration", ["db", "migrate"])
-        assert self.processes["migration"].wait(PATIENCE_SECONDS) == 0, self.console("migration")
-        self.kill("migration")
-        self._never_reuse_trigger_ids()
 
     def start(self):
-        # The REST API writes its audit log on its event loop. On SQLite, that deadlocks with any other request that
-        # the same server has under way. So tasks get a server of their own, and we make one request at a time.
-        for app, port in self._ports.items():
-            self._start(f"api-{app}", ["api-server", f"--apps={app}", f"--port={port}"])
-        self._start("dag-processor", ["dag-processor"])
-        self._start("scheduler", ["scheduler", "--skip-serve-logs"], self._environment_of("worker"))
+        self._start("api", ["webserver" if IS_AIRFLOW_2 else "api-server", f"--port={self._port}"])
+        if not IS_AIRFLOW_2:
+            self._start("dag-processor", ["dag-processor"])
         self.start_triggerer()
+        self.start_scheduler()
         self.until(self._log_in)
-        self.until(self._serves_tasks)
         self.until(self._parsed_dags, lambda parsed: parsed >= self._dag_ids)
+
+    def start_scheduler(self):
+        self._start("scheduler", ["scheduler", "--skip-serve-logs"], self._environment_of("worker"))
 
     def start_triggerer(self):
         name = f"triggerer-{next(self._triggerer_numbers)}"
@@ -163,7 +190,7 @@ class Airflow:
         seen = set()
 
         def look():
-            seen.update(row["at"] for row in self.query("SELECT latest_heartbeat AS at FROM job WHERE id=?", job_id))
+            seen.update(row["at"] for row in self.query("SELECT latest_heartbeat AS at FROM job WHERE id=%s", job_id))
             return len(seen)
 
         self.until(look, lambda heartbeats: heartbeats > count)
@@ -182,6 +209,7 @@ class Airflow:
     def close(self):
         self.kill_all()
         self._http.close()
+        self._reader.close()
 
     def worker(self, pid):
         """Only ever a descendant of our own scheduler."""
@@ -190,47 +218,45 @@ class Airflow:
 
     def request(self, method, path, body=None):
         """To the REST API, as the UI does."""
-        with self._one_request:
-            response = self._http.request(method, f"/api/v2{path}", json=body)
+        response = self._http.request(method, f"/api/{'v1' if IS_AIRFLOW_2 else 'v2'}{path}", json=body)
         assert response.is_success, f"{method} {path}: {response.status_code} {response.text}"
         return response.json() if response.content else None
 
     def run_dag(self, dag_id, run_id):
         self.request("PATCH", f"/dags/{dag_id}", {"is_paused": False})
-        self.request("POST", f"/dags/{dag_id}/dagRuns", {"dag_run_id": run_id, "logical_date": None})
+        date = {} if IS_AIRFLOW_2 else {"logical_date": None}
+        self.request("POST", f"/dags/{dag_id}/dagRuns", {"dag_run_id": run_id, **date})
 
     def edit_task(self, dag_id, task_id, **arguments):
-        """In the DAG's file. Returns once Airflow has made a new version of the DAG."""
-        path, versions = self.home / "dags" / "plan.json", "SELECT id FROM dag_version WHERE dag_id=?"
+        """Changes the DAG's file, and waits until Airflow has the new version."""
+        path, versions = self.home / "dags" / "plan.json", "SELECT dag_hash FROM serialized_dag WHERE dag_id=%s"
         with self._one_edit:
-            plan, before = json.loads(path.read_text()), self.query(versions, dag_id)
-            next(task for task in plan[dag_id] if task["task_id"] == task_id).update(arguments)
+            before, plan = self.query(versions, dag_id), json.loads(path.read_text())
+            next(each for each in plan[dag_id] if each["task_id"] == task_id).update(arguments)
             (draft := path.with_suffix(".draft")).write_text(json.dumps(plan))
             draft.replace(path)
             self.request("PUT", f"/parseDagFile/{self.request('GET', f'/dags/{dag_id}')['file_token']}")
-            self.until(lambda: self.query(versions, dag_id), lambda now: len(now) > len(before))
+            self.until(lambda: self.query(versions, dag_id), lambda now: now != before)
 
-    def sweep(self):
-        """Runs the shipped sweeper DAG, and gives its reports. Left on, it would cover up for other scenarios."""
-        self.run_dag(_SWEEPER_DAG, "by_hand")
-        states = self.until(
-            lambda: {row["state"] for row in self.query("SELECT state FROM dag_run WHERE dag_id=?", _SWEEPER_DAG)},
-            lambda states: states <= {"success", "failed"},
-        )
-        self.request("PATCH", f"/dags/{_SWEEPER_DAG}", {"is_paused": True})
-        assert states == {"success"}
-        return self.query("SELECT value FROM xcom WHERE dag_id=?", _SWEEPER_DAG)
+    def task_instances(self, **columns):
+        """In the order of their `map_index`, which in a loop of Airflow 3.4 is the pass of a task that isn't mapped."""
+        where = "".join(f" AND {name}=%s" for name in columns)
+        rows = self.query(f"SELECT * FROM task_instance WHERE true{where}", *columns.values())
+        # Airflow 3.4 keeps earlier tries in the same table, and has another name for the index.
+        current = ({"map_index": row.get("region_index"), **row} for row in rows if row.get("working_set", True))
+        return sorted(current, key=lambda row: row["map_index"])
 
-    def trigger_arguments(self, trigger_id):
-        """Airflow 3.3 stores them as they are, even with a Fernet key."""
-        return [row["kwargs"] for row in self.query('SELECT kwargs FROM "trigger" WHERE id=?', trigger_id)]
+    def trigger_arguments(self):
+        """Of every trigger, in clear."""
+        cipher = Fernet(_SETTINGS["core.fernet_key"])
+        stored = (row["kwargs"] for row in self.query("SELECT kwargs FROM trigger"))
+        return {each if each.startswith("{") else cipher.decrypt(each).decode() for each in stored}
 
     def query(self, sql, *parameters):
         """Only reads. Polling the REST API instead would cost more than the tasks do."""
-        address = f"file:{self.home}/airflow.db?mode=ro"
-        with contextlib.closing(sqlite3.connect(address, uri=True, timeout=PATIENCE_SECONDS)) as database:
-            database.row_factory = sqlite3.Row
-            return [dict(row) for row in database.execute(sql, parameters)]
+        with self._reader.cursor() as cursor:
+            cursor.execute(sql, parameters or None)
+            return [dict(row) for row in cursor]
 
     def until(self, read, holds=bool, *, seconds=PATIENCE_SECONDS):
         deadline = time.monotonic() + seconds
@@ -245,25 +271,35 @@ class Airflow:
     def log_folder(self, dag_id, run_id, task_id):
         return self.home / "logs" / f"dag_id={dag_id}" / f"run_id={run_id}" / f"task_id={task_id}"
 
+    def check_alive(self):
+        for name, process in list(self.processes.items()):
+            assert process.poll() is None, f"{name} exited:\n{self.console(name)[-3000:]}"
+
     def _suspend(self, processes):
-        # With SQLite's one write lock in our hands, so that it isn't frozen too.
-        with contextlib.closing(sqlite3.connect(self.home / "airflow.db", timeout=PATIENCE_SECONDS)) as database:
-            database.execute("BEGIN IMMEDIATE")
+        """Between two transactions, since the rows that one has locked would stall the rest of Airflow too."""
+        sql = "SELECT client_port FROM pg_stat_activity WHERE state != 'idle'"
+
+        def is_between_transactions():
             for process in processes:
                 process.suspend()
             self.until(lambda: all(each.status() == psutil.STATUS_STOPPED for each in processes))
+            ports = {each.laddr.port for process in processes for each in process.net_connections()}
+            if ports.isdisjoint(row["client_port"] for row in self.query(sql)):
+                return True
+            for process in processes:
+                process.resume()
+            return False
 
-    def _never_reuse_trigger_ids(self):
-        """As on PostgreSQL and MySQL. SQLite would let an old trigger's event reach another task."""
-        table, *indexes = self.query("SELECT sql FROM sqlite_master WHERE tbl_name='trigger' AND sql IS NOT NULL")
-        changed, count = re.subn(r"PRIMARY KEY \(id\)", "PRIMARY KEY (id AUTOINCREMENT)", table["sql"])
-        assert count == 1, table
-        with contextlib.closing(sqlite3.connect(self.home / "airflow.db")) as database:
-            database.executescript(";".join(['DROP TABLE "trigger"', changed, *(each["sql"] for each in indexes)]))
+        self.until(is_between_transactions)
 
     def _environment_of(self, account):
         connections = {f"AIRFLOW_CONN_{name.upper()}": value for name, value in self._connections[account].items()}
         return {**connections, "PYTHONPATH": f"{_ROOT}{os.pathsep}{self.home / account}"}
+
+    def _run(self, *arguments):
+        self._start("command", arguments)
+        assert self.processes["command"].wait(PATIENCE_SECONDS) == 0, self.console("command")
+        self.kill("command")
 
     def _start(self, name, arguments, environment=()):
         with (self.home / "console" / f"{name}.log").open("ab") as log:
@@ -278,39 +314,38 @@ class Airflow:
             )
         self._reaper.watch(self.processes[name].pid)
 
-    def _check_alive(self):
-        for name, process in self.processes.items():
-            assert process.poll() is None, f"{name} exited:\n{self.console(name)[-3000:]}"
-
     def _log_in(self):
-        self._check_alive()
-        try:
-            response = self._http.post("/auth/token", json={"username": "admin", "password": self.password})
-        except httpx.ConnectError:
-            return False
-        self._http.headers["Authorization"] = f"Bearer {response.raise_for_status().json()['access_token']}"
-        return True
-
-    def _serves_tasks(self):
-        self._check_alive()
+        self.check_alive()
         with contextlib.suppress(httpx.ConnectError):
-            return self._http.get(f"{self._execution_url}/execution/health").is_success
-        return False
+            if IS_AIRFLOW_2:
+                self._http.auth = ("admin", self.password)
+                return self._http.get("/api/v1/dags").raise_for_status()
+            response = self._http.post("/auth/token", json={"username": "admin", "password": self.password})
+            self._http.headers["Authorization"] = f"Bearer {response.raise_for_status().json()['access_token']}"
+            return response
+        return None
 
     def _parsed_dags(self):
-        self._check_alive()
+        self.check_alive()
         errors = self.query("SELECT stacktrace FROM import_error")
         assert not errors, errors[0]["stacktrace"]
         return {row["dag_id"] for row in self.query("SELECT dag_id FROM serialized_dag")}
 
 
 @contextlib.contextmanager
-def running(home, plan, connections, settings=(), *, in_triggerer, base_path=""):
+def installed(home, plan, connections, settings=(), *, base_path="", **installation):
     """No process of it outlives the block, or the caller. `home` stays, for its logs."""
     with (
+        postgres.running() as database,
         Reaper() as reaper,
-        contextlib.closing(Airflow(home, reaper, connections, dict(settings), base_path)) as airflow,
+        contextlib.closing(Airflow(home, reaper, database, connections, dict(settings), base_path)) as airflow,
     ):
-        airflow.install(plan, in_triggerer)
+        airflow.install(plan, **installation)
+        yield airflow
+
+
+@contextlib.contextmanager
+def running(*arguments, **options):
+    with installed(*arguments, **options) as airflow:
         airflow.start()
         yield airflow

@@ -28,7 +28,7 @@ class Many:
         self.airflow, self.world, self.count = airflow, world, count
 
     def rows(self):
-        return self.airflow.query("SELECT map_index, state, pid FROM task_instance ORDER BY map_index")
+        return self.airflow.task_instances()
 
     def states(self):
         return collections.Counter(row["state"] for row in self.rows())
@@ -62,7 +62,7 @@ def running(scripts, *, as_admin=False, **arguments):
         with contextlib.closing(World(replace(tier, namespace=namespace), kubeflow)) as world:
             task = {"task_id": _TASK_ID, "namespace": namespace, "deferrable": True, "retries": 0, **arguments}
             manifests = [kubeflow.manifest(world, Job(script)) for script in scripts]
-            plan = {_DAG_ID: [{**task, "expand": {"template_spec": manifests}}]}
+            plan = {_DAG_ID: [{**task, "expand_kwargs": [{"template_spec": each} for each in manifests]}]}
             freezes_heap = os.environ.get("AIRFLOW__SPARK_LIFECYCLE__FREEZE_TRIGGERER_HEAP", "False")
             settings = {"core.parallelism": WORKERS, "spark_lifecycle.freeze_triggerer_heap": freezes_heap}
             with deployment.running(home, plan, accounts, settings, in_triggerer="loop_probe") as airflow:

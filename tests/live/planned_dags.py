@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 
-from airflow.sdk import DAG, Asset
+from airflow import DAG
 
 from airflow_spark_lifecycle.tasks.results import WAIT_SPEC_KEY
 
@@ -35,32 +35,66 @@ def pause_after_submitting(context):
     kind.xcom_push = slow_push
 
 
+def stumble(context, *result):
+    """Fails once, and in a loop only in the second pass."""
+    mark = Path(os.environ["AIRFLOW_HOME"], f"stumbled-{context['ti'].task_id}")
+    if not mark.exists() and ("loop" not in context or context["loop"].index == 2):
+        mark.touch()
+        raise RuntimeError("The worker stumbles.")
+
+
+def reveal_connection(context):
+    os.environ["AIRFLOW_CONN_HIDDEN"] = os.environ["AIRFLOW_CONN_KUBERNETES_DEFAULT"]
+
+
+def rescheduling():
+    from airflow.sdk import ExceptionRetryPolicy, RetryAction, RetryRule
+
+    return ExceptionRetryPolicy([RetryRule(Exception, RetryAction.RESCHEDULE, timedelta(seconds=1), max_reschedules=2)])
+
+
 def configure_worker(settings, context):
     os.environ.update({f"AIRFLOW__SPARK_LIFECYCLE__{name.upper()}": str(value) for name, value in settings.items()})
 
 
-def hooks(lingers=False, pauses=False, worker_settings=None, **arguments):
+def hooks(lingers=False, pauses=False, stumbles=None, hides_connection=False, worker_settings=None, **arguments):
+    """`stumbles`: "pre_execute" or "post_execute"."""
     if lingers:
         arguments["post_execute"] = linger
     if pauses:
         arguments["pre_execute"] = pause_after_submitting
+    if stumbles:
+        arguments[stumbles] = stumble
+    if hides_connection:
+        arguments |= {"kubernetes_conn_id": "hidden", "pre_execute": reveal_connection}
     if worker_settings:
         arguments["on_execute_callback"] = partial(configure_worker, worker_settings)
+    if arguments.pop("reschedules", False):
+        arguments["retry_policy"] = rescheduling()
     return arguments
 
 
-def add_task(dag, kind="airflow_spark_lifecycle:SparkApplicationOperator", expand=None, after=None, **arguments):
+def add_task(dag, kind="airflow_spark_lifecycle:SparkApplicationOperator", expand_kwargs=None, after=None, **arguments):
     if "execution_timeout" in arguments:
         arguments["execution_timeout"] = timedelta(seconds=arguments["execution_timeout"])
     if "outlets" in arguments:
-        arguments["outlets"] = [Asset(name) for name in arguments["outlets"]]
+        arguments["outlets"] = [resolve_name("airflow.sdk:Asset")(name) for name in arguments["outlets"]]
     operator = resolve_name(kind)
-    task = operator.partial(**arguments).expand(**expand) if expand else operator(**arguments)
+    task = operator.partial(**arguments).expand_kwargs(expand_kwargs) if expand_kwargs else operator(**arguments)
     if after:
         dag.get_task(after) >> task
 
 
+def add_loop(dag, passes, **arguments):
+    @resolve_name("airflow.sdk:task_group")(prefix_group_id=False)
+    def loop():
+        add_task(dag, **arguments)
+
+    loop.loop(max_iterations=passes)
+
+
 for dag_id, tasks in json.loads(Path(__file__).with_name("plan.json").read_text()).items():
-    with DAG(dag_id, default_args={"retry_delay": timedelta(seconds=1)}) as dag:
+    with DAG(dag_id, schedule=None) as dag:
         for planned in tasks:
-            add_task(dag, **hooks(**planned))
+            delay = {"retry_delay": timedelta(seconds=1)} if "retries" in planned else {}
+            (add_loop if "passes" in planned else add_task)(dag, **hooks(**planned), **delay)

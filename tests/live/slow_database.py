@@ -18,7 +18,6 @@ _DELAY_SECONDS = 0.1
 
 def install():
     requests = Path(os.environ["AIRFLOW_HOME"], FOLDER)
-    # Before the transaction begins, so that SQLite's one write lock isn't held meanwhile.
     event.listen(Engine, "begin", lambda connection: os.listdir(requests) and time.sleep(_DELAY_SECONDS))
 
 

@@ -4,22 +4,28 @@ import contextlib
 import json
 from dataclasses import replace
 
-from airflow_spark_lifecycle.sandbox.admin import Admin
 from tests.live import deployment
 from tests.live.deployment import kubernetes_connection
-from tests.live.task import MANIFEST_SECRET, LiveTask
-from tests.scenarios.jobs import kubeflow
+from tests.live.task import MANIFEST_SECRET, ON_DEMAND, LiveTask
+from tests.scenarios.jobs import kubeflow, native
 from tests.support.gateway import ExecPlugin
 from tests.support.proxy import FaultProxy
 from tests.support.world import World
 
 STORED_CONNECTION = "stored"
+# With `hides_connection=True`, a task has it on its worker. So has the triggerer, but not the scheduler.
+HIDDEN_CONNECTION = "hidden"
 
 
 class Stage:
+    """Airflow has the Helm chart's accounts, with what `spark-lifecycle rbac` prints for them."""
+
     def __init__(self, tier):
-        self.tier = tier
-        self.namespace, self.kubeconfigs = tier.open_namespace()
+        self.tier, self._accounts = tier, tier.add_airflow()
+        self.namespace = self._add_namespace()
+        # LocalExecutor's workers have the scheduler's account.
+        kubeconfigs = self._accounts.kubeconfigs
+        self.kubeconfigs = {"worker": kubeconfigs["scheduler"], "triggerer": kubeconfigs["triggerer"]}
         self.tasks = []
         self.airflow = None
 
@@ -30,8 +36,8 @@ class Stage:
         if gateway:
             arguments["kubernetes_conn_id"] = task_id
         dag_id = task_id if own_dag else dag_id
-        namespace = self._another_namespace() if own_namespace else self.namespace
-        world = World(replace(self.tier, namespace=namespace), kubeflow)
+        namespace = self._add_namespace() if own_namespace else self.namespace
+        world = World(replace(self.tier, namespace=namespace), native if arguments.pop("native", False) else kubeflow)
         self.tasks.append(task := LiveTask(dag_id, task_id, world, **arguments))
         task.gateway = FaultProxy(self.kubeconfigs["worker"]) if gateway else None
         if sibling is not None:
@@ -44,18 +50,11 @@ class Stage:
         return [MANIFEST_SECRET, *tokens]
 
     @contextlib.contextmanager
-    def running(self, home, tasks_at_once):
-        plan = {}
-        for task in self.tasks:
-            plan.setdefault(task.dag_id, []).extend(task.plan)
-        # A worker for every task of a module, since a blocking task keeps its own until its scenario ends it.
-        settings = {"core.parallelism": tasks_at_once + 4}
+    def running(self, home, settings):
         with contextlib.ExitStack() as stack:
             for task in self.tasks:
                 stack.callback(task.world.close)
-            accounts = connections(self.namespace, self.kubeconfigs)
-            airflow = deployment.running(home, plan, accounts, settings, in_triggerer="slow_database")
-            self.airflow = stack.enter_context(airflow)
+            self.airflow = stack.enter_context(self.another_airflow(home, self.tasks, settings))
             self._store_connection(STORED_CONNECTION, self.kubeconfigs["worker"])
             for task in self.tasks:
                 task.airflow = self.airflow
@@ -64,17 +63,18 @@ class Stage:
                     self._store_connection(task.task_id, task.plugin.kubeconfig)
             yield self
 
-    def _another_namespace(self):
-        """With the shipped Roles, bound to Airflow's accounts, which live elsewhere and so outlast it."""
-        namespace, accounts = self.tier.open_namespace()
-        for account in accounts:
-            binding = {
-                "metadata": {"name": f"airflow-{account}"},
-                "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": account},
-                "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": self.namespace}],
-            }
-            path = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}/rolebindings"
-            Admin(self.tier.kubeconfig).create(path, binding)
+    def another_airflow(self, home, tasks, settings, copy_of=None):
+        """A context manager. It has the DAGs of these tasks, and the same accounts and namespace."""
+        plan = dict(ON_DEMAND)
+        for task in tasks:
+            plan.setdefault(task.dag_id, []).extend(task.plan)
+        accounts = connections(self.namespace, self.kubeconfigs)
+        accounts["triggerer"][HIDDEN_CONNECTION] = accounts["triggerer"]["kubernetes_default"]
+        return deployment.running(home, plan, accounts, settings, copy_of=copy_of)
+
+    def _add_namespace(self):
+        namespace, _ = self.tier.open_namespace()
+        self._accounts.allow(namespace)
         return namespace
 
     def _store_connection(self, conn_id, kubeconfig):

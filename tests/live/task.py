@@ -1,23 +1,31 @@
 """A scenario's task in the live Airflow."""
 
 import contextlib
+import copy
 import json
 import threading
+import uuid
 
-from airflow_spark_lifecycle.kube.resources import finalizers_of
+from airflow_spark_lifecycle.kube.resources import EVENTS, Ref, finalizers_of
 from airflow_spark_lifecycle.model import metadata_keys
 from tests.live import logs
-from tests.scenarios.jobs import Job, kubeflow
+from tests.live.deployment import IS_AIRFLOW_2
+from tests.scenarios.jobs import Job, kubeflow, native
 from tests.support.world import driver_state
 
 RUN_ID = "live"
 ENDED = ("success", "failed", "skipped", "upstream_failed")
 MANIFEST_SECRET = "hunter2-of-the-manifest"
 _SENSOR = "airflow_spark_lifecycle:SparkApplicationSensor"
+# DAGs that any scenario may run.
+ON_DEMAND = {
+    "sweep": [{"task_id": "sweep", "kind": "airflow_spark_lifecycle:SparkSweepOperator"}],
+    "sensor": [{"task_id": "sensor", "kind": _SENSOR, "application_name": "{{ run_id.split('.')[0] }}"}],
+}
 
 # Dozens of these run at once, so it looks for its cues only twice a second.
 _DRIVER = """
-trap 'exit 143' TERM
+trap 'exit {on_sigterm}' TERM
 cue() {{ until grep -q "^$1=" /cues/all; do sleep 0.5 & wait; done; }}
 echo "driver is ready"
 echo "driver of {name}, with {secret}"
@@ -29,14 +37,17 @@ grep -q '^exit=.0' /cues/all
 """
 
 
-def manifest(world, name, *, faults=(), prints_secret=False, first_words=":", last_words=":"):
+def job_arguments(world, name, *, faults=(), prints_secret=False, first_words=":", last_words=":", on_sigterm=143):
     """The words are shell commands. In them, `cue NAME` waits until the pod has the annotation NAME."""
     secret = MANIFEST_SECRET if prints_secret else "nothing to hide"
-    script = _DRIVER.format(name=name, secret=secret, first_words=first_words, last_words=last_words)
-    body = kubeflow.manifest(world, Job(script, faults=dict(faults)))
+    words = {"first_words": first_words, "last_words": last_words, "on_sigterm": on_sigterm}
+    job = Job(_DRIVER.format(name=name, secret=secret, **words), faults=dict(faults))
+    if world.jobs is native:
+        return {**native.settings(world, job), "name": name, "application": "local:///opt/job.py"}
+    body = kubeflow.manifest(world, job)
     body["metadata"]["name"] = name
     body["spec"]["sparkConf"] = {"spark.hadoop.fs.s3a.secret.key": MANIFEST_SECRET}
-    return body
+    return {"template_spec": body}
 
 
 class Meeting:
@@ -65,21 +76,36 @@ class LiveTask:
     """A task instance of the live Airflow, and what a user or a failing machine can do to it."""
 
     def __init__(self, dag_id, task_id, world, *, driver=(), mapped=0, sensor=None, **arguments):
-        self.dag_id, self.task_id, self.world = dag_id, task_id, world
-        self.deferrable = arguments.get("deferrable", False)
+        """`mapped`: how many instances. `sensor`: its arguments. The task is then that sensor, after a hand-over."""
+        self.dag_id, self.run_id, self.task_id, self.world = dag_id, RUN_ID, task_id, world
+        self.deferrable = (arguments if sensor is None else sensor).get("deferrable", False)
         self.airflow = self.meeting = self.sibling = self.gateway = self.plugin = None
-        self.trigger_rows = []
-        planned = {"task_id": task_id, "namespace": world.namespace, **arguments}
+        self.trigger_rows = set()
+        place = {"task_id": task_id, "namespace": world.namespace}
+        planned = {**place, **arguments}
+        if world.jobs is native:
+            planned["kind"] = "airflow_spark_lifecycle:SparkNativeOperator"
         if mapped:
-            manifests = [manifest(world, f"{world.name}-{index}") for index in range(mapped)]
-            self.plan = [{**planned, "expand": {"template_spec": manifests}}]
+            planned["expand_kwargs"] = [job_arguments(world, f"{world.name}-{index}") for index in range(mapped)]
         else:
-            self.plan = [{**planned, "template_spec": manifest(world, world.name, **dict(driver))}]
+            planned |= job_arguments(world, world.name, **dict(driver))
+        self.plan = [planned]
         if sensor is not None:
-            submit = {**self.plan[0], "task_id": f"{task_id}_submit", "wait_for_completion": False}
+            submit = {**planned, "task_id": f"{task_id}_submit", "wait_for_completion": False}
             name = f"{{{{ ti.xcom_pull(task_ids='{submit['task_id']}')['application_name'] }}}}"
-            sensing = {"kind": _SENSOR, "after": submit["task_id"], "application_name": name}
-            self.plan = [submit, {"task_id": task_id, **sensing, **sensor}]
+            sensing = {"kind": _SENSOR, "after": submit["task_id"]}
+            sensing["driver_pod_name" if world.jobs is native else "application_name"] = name
+            self.plan = [submit, {**place, **sensing, **sensor}]
+
+    def started(self, **differences):
+        """The same job's task in a DAG run that starts now: with another `run_id`, `airflow` and so on."""
+        vars(other := copy.copy(self)).update(differences)
+        other.airflow.run_dag(other.dag_id, other.run_id)
+        return other
+
+    def sensor_in_another_dag(self, application=None):
+        name = (application or self.world.application())["metadata"]["name"]
+        return self.started(dag_id="sensor", task_id="sensor", run_id=f"{name}.{uuid.uuid4().hex}", deferrable=False)
 
     def together(self, action):
         """Once every scenario of the module that still runs has come here, `action(airflow)` is done once."""
@@ -92,10 +118,16 @@ class LiveTask:
         """
         self.together(_do_nothing)
 
+    def rows(self):
+        return self.airflow.task_instances(dag_id=self.dag_id, run_id=self.run_id, task_id=self.task_id)
+
     def row(self, map_index=-1):
-        sql = "SELECT id, state, try_number, max_tries, pid, trigger_id FROM task_instance"
-        rows = self.airflow.query(f"{sql} WHERE dag_id=? AND task_id=? AND map_index=?", *self._key, map_index)
-        return rows[0] if rows else {"state": None, "try_number": 0}
+        found = next((row for row in self.rows() if row["map_index"] == map_index), {"try_number": 0})
+        return {name: found.get(name) for name in ("id", "state", "try_number", "max_tries", "pid")}
+
+    def ends(self, map_index=-1):
+        """In whichever try. Gives the state."""
+        return self.airflow.until(lambda: self.row(map_index), lambda row: row["state"] in ENDED)["state"]
 
     def reaches(self, state, *, try_number=1, map_index=-1):
         def has_arrived_or_never_will(row):
@@ -108,8 +140,8 @@ class LiveTask:
 
     def waits(self, *, driver=1, try_number=1):
         """Until this try follows a running driver, on its worker or in a triggerer. Gives the driver."""
-        row = self.reaches("deferred" if self.deferrable else "running", try_number=try_number)
-        self.trigger_rows += self.airflow.trigger_arguments(row["trigger_id"])
+        self.reaches("deferred" if self.deferrable else "running", try_number=try_number)
+        self.trigger_rows |= self.airflow.trigger_arguments()
         self.logs_line("driver is ready", try_number=try_number)
         return self.world.running_driver(driver)
 
@@ -120,8 +152,8 @@ class LiveTask:
             lambda names: len(names) >= triggerers,
         )
 
-    def worker(self):
-        return self.airflow.worker(self.row()["pid"])
+    def worker(self, map_index=-1):
+        return self.airflow.worker(self.row(map_index)["pid"])
 
     def pauses(self):
         """For a task with `pauses=True`: until it has submitted. Gives the running driver."""
@@ -132,16 +164,30 @@ class LiveTask:
         (self.airflow.home / "unpaused" / self.task_id).touch()
 
     def mark(self, state, map_index=-1):
-        path = f"/dags/{self.dag_id}/dagRuns/{RUN_ID}/taskInstances/{self.task_id}/{map_index}"
-        self.airflow.request("PATCH", path, {"new_state": state})
+        path = f"/dags/{self.dag_id}/dagRuns/{self.run_id}/taskInstances/{self.task_id}"
+        body = {"new_state": state, **({"dry_run": False} if IS_AIRFLOW_2 else {})}
+        self.airflow.request("PATCH", path if map_index < 0 else f"{path}/{map_index}", body)
 
     def clear(self, **options):
-        body = {"dag_run_id": RUN_ID, "task_ids": [self.task_id], "only_failed": False, "dry_run": False, **options}
-        self.airflow.request("POST", f"/dags/{self.dag_id}/clearTaskInstances", body)
+        body = {
+            "dag_run_id": self.run_id,
+            "task_ids": [self.task_id],
+            "only_failed": False,
+            "dry_run": False,
+            **options,
+        }
+        self.airflow.request("POST", f"/dags/{self.dag_id}/clearTaskInstances", {**body, "reset_dag_runs": True})
 
     def xcom(self, key, map_index=-1):
-        path = f"/dags/{self.dag_id}/dagRuns/{RUN_ID}/taskInstances/{self.task_id}/xcomEntries/{key}"
+        path = f"/dags/{self.dag_id}/dagRuns/{self.run_id}/taskInstances/{self.task_id}/xcomEntries/{key}"
         return self.airflow.request("GET", f"{path}?map_index={map_index}&deserialize=true&stringify=false")["value"]
+
+    def forget_events(self, pod):
+        """As Kubernetes does after an hour."""
+        client, run = self.world.client, self.world.run
+        for event in run(client.list(EVENTS, self.world.namespace)):
+            if event["involvedObject"].get("uid") == pod["metadata"]["uid"]:
+                run(client.delete(Ref.to(EVENTS, event)))
 
     def log_files(self, pattern="attempt=*"):
         return sorted(self._log_folder.rglob(pattern))
@@ -160,7 +206,9 @@ class LiveTask:
         assert "running" in driver_state(pod)
         assert "deletionTimestamp" not in pod["metadata"]
         assert metadata_keys.DRIVER_FINALIZER in finalizers_of(pod)
-        assert "deletionTimestamp" not in self.world.reread(self.world.application())["metadata"]
+        owners = {pod["metadata"]["uid"], *(each["uid"] for each in pod["metadata"].get("ownerReferences", ()))}
+        [application] = [each for each in self.world.applications.latest() if each["metadata"]["uid"] in owners]
+        assert "deletionTimestamp" not in self.world.reread(application)["metadata"]
 
     def assert_log_is_whole(self, numbered_lines):
         paths = self.first_try_logs()
@@ -173,13 +221,25 @@ class LiveTask:
         self.world.assert_nothing_left(drivers=drivers)
         self.reaches(state, try_number=tries)
 
-    @property
-    def _log_folder(self):
-        return self.airflow.log_folder(self.dag_id, RUN_ID, self.task_id)
+    def assert_jobs_go(self, *, drivers):
+        """For jobs that may have run side by side."""
+        self.airflow.until(self.world.leftovers, lambda left: not left)
+        assert len(self.world.drivers()) == drivers
 
     @property
-    def _key(self):
-        return self.dag_id, self.task_id
+    def _log_folder(self):
+        return self.airflow.log_folder(self.dag_id, self.run_id, self.task_id)
+
+
+def sweep(airflow):
+    """Runs a `SparkSweepOperator`, and gives its report."""
+    airflow.run_dag("sweep", run_id := uuid.uuid4().hex)
+    [row] = airflow.until(
+        lambda: airflow.task_instances(dag_id="sweep", run_id=run_id), lambda rows: rows[0]["state"] in ENDED
+    )
+    assert row["state"] == "success"
+    path = f"/dags/sweep/dagRuns/{run_id}/taskInstances/sweep/xcomEntries/return_value"
+    return airflow.request("GET", f"{path}?deserialize=true&stringify=false")["value"]
 
 
 def _do_nothing(airflow):

@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 
 from tests.live import logs
-from tests.live.task import messages
+from tests.live.task import messages, sweep
 from tests.support.world import driver_state
 
 pytestmark = pytest.mark.task(deferrable=True)
@@ -67,7 +67,7 @@ def test_the_sweeper_stops_the_job_of_a_task_marked_failed_before_its_trigger_st
     task.reaches("deferred")
     task.mark("failed")
     task.assert_job_lives(driver)
-    report = task.airflow.sweep()
+    report = sweep(task.airflow)
     assert task.world.name in json.dumps(report)
     task.assert_ends("failed")
     assert not task.log_files("*.trigger.*")

@@ -12,10 +12,6 @@ pytestmark = pytest.mark.task(own_dag=True)
 def fail_and_delete_the_run(task):
     """The triggerer learns of both at once."""
     path = f"/dags/{task.dag_id}/dagRuns/{RUN_ID}"
-    # SQLite locks no rows, and Airflow's scheduler crashes if a run is deleted while its loop has that run in hand.
-    task.airflow.request("PATCH", f"/dags/{task.dag_id}", {"is_paused": True})
-    [scheduler] = task.airflow.query("SELECT max(id) AS id FROM job WHERE job_type='SchedulerJob'")
-    task.airflow.await_heartbeats(scheduler["id"], 1)
     with task.airflow.stalled(task.airflow.triggerers[-1]):
         task.airflow.request("PATCH", path, {"state": "failed"})
         task.airflow.request("DELETE", path)

@@ -34,17 +34,9 @@ def test_no_log_has_a_secret(played):
     assert not [path for path in paths if any(secret in path.read_text() for secret in played.secrets)]
 
 
-@pytest.mark.parametrize(
-    "sql",
-    [
-        "SELECT task_id, value FROM xcom",
-        "SELECT task_id, value FROM task_state_store",
-        "SELECT task_id, next_kwargs FROM task_instance",
-    ],
-    ids=["xcom", "state_store", "events"],
-)
-def test_nothing_that_the_tasks_stored_has_a_secret(played, sql):
-    rows = played.airflow.query(sql)
+@pytest.mark.parametrize("table", ["xcom_v2", "task_state_store", "task_instance"])
+def test_nothing_that_the_tasks_stored_has_a_secret(played, table):
+    rows = played.airflow.query(f"SELECT * FROM {table}")
     assert rows
     assert not [row for row in rows if any(secret in str(row) for secret in played.secrets)]
 

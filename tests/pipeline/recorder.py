@@ -22,7 +22,7 @@ class Recorder(contextlib.ExitStack):
             self.callback(self.enter_context(subprocess.Popen(watch, stdout=output)).kill)
 
     def look(self, airflow):
-        self.triggers.update(row["kwargs"] for row in airflow.query('SELECT kwargs FROM "trigger"'))
+        self.triggers.update(airflow.trigger_arguments())
         # An open file can still be read after the kubelet has deleted it.
         with contextlib.suppress(FileNotFoundError):
             for path in self._node.pod_logs.glob(f"{self._namespace}_*/*/*.log"):

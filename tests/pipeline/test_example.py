@@ -1,6 +1,5 @@
 """The example pipeline in a live Airflow, on a real node, with a real PostgreSQL and S3. Nothing is a stand-in."""
 
-import contextlib
 import json
 import shutil
 from dataclasses import dataclass
@@ -9,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from airflow_spark_lifecycle.sandbox.admin import Admin
-from airflow_spark_lifecycle.sandbox.reaper import Reaper
 from tests.live import deployment, stage
 from tests.pipeline.recorder import KINDS, Recorder, as_text
 from tests.support.airflow_cli import EXAMPLES
@@ -30,8 +28,7 @@ class Runs:
     namespace: str
 
     def states(self, dag_id):
-        rows = self.airflow.query("SELECT task_id, state FROM task_instance WHERE dag_id=?", dag_id)
-        return {row["task_id"]: row["state"] for row in rows}
+        return {row["task_id"]: row["state"] for row in self.airflow.task_instances(dag_id=dag_id)}
 
     def xcom(self, dag_id, task_id, key):
         path = f"/dags/{dag_id}/dagRuns/run/taskInstances/{task_id}/xcomEntries/{key}?stringify=false"
@@ -48,11 +45,9 @@ def runs(tier, node, image, data, tmp_path_factory):
     print(f"Airflow's home: {home}")
     connections = stage.connections(namespace, kubeconfigs)
     with (
-        Reaper() as reaper,
-        contextlib.closing(deployment.Airflow(home, reaper, connections, {"core.parallelism": 3})) as airflow,
+        deployment.installed(home, {}, connections, {"core.parallelism": 3}) as airflow,
         Recorder(node, namespace, tmp_path_factory.mktemp("objects")) as recorder,
     ):
-        airflow.install({}, "slow_database")
         _add_dags(home / "dags")
         airflow.start()
         airflow.request("POST", "/variables", {"key": "spark_image", "value": image})
@@ -77,9 +72,9 @@ def _add_dags(folder):
 def _run(airflow, recorder, dag_id, conf):
     def state():
         recorder.look(airflow)
-        return airflow.query("SELECT state FROM dag_run WHERE dag_id=?", dag_id)[0]["state"]
+        return airflow.query("SELECT state FROM dag_run WHERE dag_id=%s", dag_id)[0]["state"]
 
-    airflow.until(lambda: airflow.query("SELECT id FROM serialized_dag WHERE dag_id=?", dag_id))
+    airflow.until(lambda: airflow.query("SELECT id FROM serialized_dag WHERE dag_id=%s", dag_id))
     airflow.request("PATCH", f"/dags/{dag_id}", {"is_paused": False})
     airflow.request("POST", f"/dags/{dag_id}/dagRuns", {"dag_run_id": "run", "logical_date": None, "conf": conf})
     airflow.until(state, lambda state: state in ("success", "failed"), seconds=LIMIT_SECONDS)
@@ -131,7 +126,7 @@ def test_credentials_that_a_job_prints_are_masked(runs, mode):
 
 def test_the_passwords_are_only_in_secrets_that_a_job_owns(runs, data):
     airflow, recorder = runs.airflow, runs.recorder
-    tables = [row["name"] for row in airflow.query("SELECT name FROM sqlite_master WHERE type='table'")]
+    tables = [row["name"] for row in airflow.query("SELECT tablename AS name FROM pg_tables WHERE schemaname='public'")]
     files = [path for folder in ("logs", "console") for path in (airflow.home / folder).rglob("*") if path.is_file()]
     places = {
         **{f"the {kind}": "".join(map(as_text, recorder.objects(kind))) for kind in KINDS},
@@ -149,8 +144,8 @@ def test_the_passwords_are_only_in_secrets_that_a_job_owns(runs, data):
     assert all(secret["metadata"].get("ownerReferences") for secret in recorder.objects("secrets"))
     # These were readable when they were searched.
     assert sum(runs.namespace in arguments for arguments in recorder.triggers) >= 4
-    assert "s3a://lake/orders" in places["the table xcom"]
-    assert "jobs/export_orders.py" in places["the table rendered_task_instance_fields"]
+    assert "s3a://lake/orders" in places["the table xcom_v2"]
+    assert "jobs/export_orders.py" in places["the table rtif_v2"]
     assert "def country_code" in places["the configmaps"]
 
 

@@ -27,7 +27,8 @@ _SETTINGS = {
 
 
 class Postgres:
-    def __init__(self, port, password):
+    def __init__(self, binaries, port, password):
+        self._binaries = binaries
         self._server = f"postgres:{password}@127.0.0.1:{port}"
 
     def url(self, database="postgres", scheme="postgresql"):
@@ -38,6 +39,16 @@ class Postgres:
         with contextlib.closing(psycopg2.connect(self.url(database))) as connection:
             connection.autocommit = True
             yield connection.cursor()
+
+    def dump(self):
+        return self._run("pg_dump")
+
+    def restore(self, dump):
+        self._run("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", input=dump)
+
+    def _run(self, program, *arguments, **options):
+        command = [self._binaries / program, *arguments, self.url()]
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE, env={}, **options).stdout
 
 
 @contextlib.contextmanager
@@ -54,4 +65,4 @@ def running():
         settings = (f"--{name}={value}" for name, value in {**_SETTINGS, "port": port}.items())
         programs.start("postgres", [*_NOT_ROOT, binaries / "postgres", "-D", folder / "data", *settings], {})
         programs.wait_until(lambda: "ready to accept connections" in programs.log("postgres"), "PostgreSQL")
-        yield Postgres(port, password)
+        yield Postgres(binaries, port, password)
