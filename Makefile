@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: demo demo-node lint test test-fast test-slow test-backends test-live test-load test-node test-failures test-pipeline test-advice test-browser listener test-cluster test-install test-matrix test-spark simulate captures bench
+.PHONY: demo demo-node lint test test-fast test-slow test-backends test-live test-load test-outage test-node test-failures test-pipeline test-advice test-browser listener test-cluster test-install test-matrix test-spark simulate captures bench
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'
@@ -52,6 +52,9 @@ test-live: $(INSTALLED)
 
 test-load: $(INSTALLED)
 	$(BIN)/python -m tests.live.load $(ARGS)
+
+test-outage: $(INSTALLED)
+	$(BIN)/python -m tests.live.outage
 
 test-node: $(INSTALLED)
 	$(PYTEST) -n 4 --tier node tests/scenarios -m 'not (alone or slow)' $(ARGS)

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -47,7 +48,7 @@ if IS_AIRFLOW_2:
         "webserver.web_server_host": "127.0.0.1",
         "webserver.workers": 1,
     }
-    _SHORT_INTERVALS = {"scheduler.scheduler_zombie_task_threshold": 45, "scheduler.zombie_detection_interval": 2}
+    SHORT_INTERVALS = {"scheduler.scheduler_zombie_task_threshold": 45, "scheduler.zombie_detection_interval": 2}
 else:
     _SETTINGS |= {
         "api.host": "127.0.0.1",
@@ -59,11 +60,12 @@ else:
         "dag_processor.dag_file_processor_timeout": PATIENCE_SECONDS,
         "workers.execution_api_timeout": 60,
     }
-    _SHORT_INTERVALS = {
+    SHORT_INTERVALS = {
+        "core.killed_task_cleanup_time": 15,
         "scheduler.task_instance_heartbeat_timeout": 45,
         "scheduler.task_instance_heartbeat_timeout_detection_interval": 2,
     }
-_SHORT_INTERVALS |= {"triggerer.job_heartbeat_sec": 2, "triggerer.triggerer_health_check_threshold": 15}
+SHORT_INTERVALS |= {"triggerer.job_heartbeat_sec": 2, "triggerer.triggerer_health_check_threshold": 15}
 
 # Workers are forks of the scheduler, so this saves each of them some seconds of imports.
 _PRELOAD = "import aiohttp, kubernetes, kubernetes_asyncio\n"
@@ -112,7 +114,7 @@ class Airflow:
             "PYTHONPATH": str(_ROOT),
             **{
                 f"AIRFLOW__{key.replace('.', '__').upper()}": str(value)
-                for key, value in {**_SETTINGS, **_SHORT_INTERVALS, **own, **settings}.items()
+                for key, value in {**_SETTINGS, **SHORT_INTERVALS, **own, **settings}.items()
                 if value is not None
             },
         }
@@ -163,6 +165,15 @@ class Airflow:
     def family(self, name):
         leader = psutil.Process(self.processes[name].pid)
         return [leader, *leader.children(recursive=True)]
+
+    def sweepers(self, name):
+        """The provider's children of this component."""
+        found = []
+        for process in self.family(name)[1:]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if "airflow_spark_lifecycle" in " ".join(process.cmdline()[1:]):
+                    found.append(process)
+        return found
 
     def signal(self, name, number):
         """To the component and all its descendants, as when its machine stalls or dies."""
@@ -218,7 +229,9 @@ class Airflow:
 
     def request(self, method, path, body=None):
         """To the REST API, as the UI does."""
-        response = self._http.request(method, f"/api/{'v1' if IS_AIRFLOW_2 else 'v2'}{path}", json=body)
+        send = partial(self._http.request, method, f"/api/{'v1' if IS_AIRFLOW_2 else 'v2'}{path}", json=body)
+        # Airflow's own clear can deadlock with its scheduler, and is then rolled back. A user would click again.
+        response = self.until(send, lambda response: '"reason":"Database error"' not in response.text, seconds=30)
         assert response.is_success, f"{method} {path}: {response.status_code} {response.text}"
         return response.json() if response.content else None
 

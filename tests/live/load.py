@@ -32,7 +32,7 @@ def many_logs(jobs):
         script = f"{logs.numbered(1)}; {begin}; {logs.numbered(_LINES_PER_JOB - 1, first=2)}"
         with _reported([script] * jobs) as run:
             run.await_first_lines()
-            _say("Every task is deferred. The drivers write, and exit.")
+            say("Every task is deferred. The drivers write, and exit.")
             begin.open()
             _check_ends(run, ["success"] * jobs)
             assert not _check_lines(run, [_LINES_PER_JOB] * jobs), "A log has a gap."
@@ -46,19 +46,19 @@ def long_log(lines):
         now_and_then = "; sleep 2; ".join(logs.numbered(1, first=each) for each in range(2, _QUIET_LINES + 1))
         with _reported([chatty, *[f"{start}; {now_and_then}; {end}"] * _QUIET_JOBS]) as run:
             run.await_first_lines()
-            _say("Every task is deferred. The drivers write.")
+            say("Every task is deferred. The drivers write.")
             begin.open()
             run.until(lambda: len(logs.numbers(*run.log_files(0))) >= min(lines, _SHOWN_BEFORE_THE_END))
-            _say("The long job fails.")
+            say("The long job fails.")
             fail.open()
             run.until(lambda: run.rows()[0]["state"] in many.ENDED)
-            _say("Its task has ended. The quiet jobs exit.")
+            say("Its task has ended. The quiet jobs exit.")
             end.open()
             _check_ends(run, ["failed", *["success"] * _QUIET_JOBS])
             _check_lines(run, [lines, *[_QUIET_LINES] * _QUIET_JOBS])
             paths = run.log_files(0)
             exception = logs.exceptions(paths[-1])[0]
-            _say(f"The exception: {exception}")
+            say(f"The exception: {exception}")
             assert logs.EXCEPTION in exception
             assert [event for event in logs.events(*paths) if event in logs.TRACEBACK] == logs.TRACEBACK
             assert not loop_probe.warnings(run.airflow), "Airflow warned of a blocked loop."
@@ -71,12 +71,12 @@ RUNS = {"short-jobs": (short_jobs, 200), "many-logs": (many_logs, 50), "long-log
 def _reported(scripts):
     with many.running(scripts) as run:
         began = time.monotonic()
-        _say(f"Airflow is up, and runs {len(scripts)} tasks on {many.WORKERS} workers.")
+        say(f"Airflow is up, and runs {len(scripts)} tasks on {many.WORKERS} workers.")
         try:
             yield run
         finally:
             warnings, stalls = loop_probe.warnings(run.airflow), loop_probe.stalls(run.airflow)
-            _say(f"That took {time.monotonic() - began:.0f} s. Airflow's blocked-loop warnings: {len(warnings)}.")
+            say(f"That took {time.monotonic() - began:.0f} s. Airflow's blocked-loop warnings: {len(warnings)}.")
             for warning in warnings:
                 print(f"  {warning}")
             if stalls:
@@ -84,11 +84,11 @@ def _reported(scripts):
 
 
 def _check_ends(run, states):
-    _say(f"The tasks have ended: {dict(run.await_end())}.")
+    say(f"The tasks have ended: {dict(run.await_end())}.")
     assert [row["state"] for row in run.rows()] == states
     run.airflow.until(run.world.leftovers, lambda left: not left)
     assert len(run.world.drivers()) == run.count
-    _say(f"There were {run.count} drivers, and nothing is left.")
+    say(f"There were {run.count} drivers, and nothing is left.")
 
 
 def _check_lines(run, written):
@@ -101,8 +101,8 @@ def _check_lines(run, written):
         by_triggerer += len(logs.numbers(*paths[:-1]))
         by_workers += len(logs.numbers(paths[-1]))
         assert not any("so this worker does" in event for event in logs.events(paths[-1])), paths[-1]
-    _say(f"Of {sum(written):,} lines, the triggerer showed {by_triggerer:,} and workers {by_workers:,}.")
-    _say(f"Faults: {dict(faults)}. Gaps: {gaps}.")
+    say(f"Of {sum(written):,} lines, the triggerer showed {by_triggerer:,} and workers {by_workers:,}.")
+    say(f"Faults: {dict(faults)}. Gaps: {gaps}.")
     assert not faults.total()
     return gaps
 
@@ -118,13 +118,13 @@ def _busy_processor():
             reaper.kill(process.pid)
 
 
-def _say(text):
+def say(text):
     print(f"{time.strftime('%H:%M:%S', time.gmtime())} (load {os.getloadavg()[0]:.1f}) {text}", flush=True)
 
 
 def _passes(name, size):
     play, full_size = RUNS[name]
-    _say(f"{name}, size {size or full_size:,}: {play.__doc__}")
+    say(f"{name}, size {size or full_size:,}: {play.__doc__}")
     try:
         play(size or full_size)
     except AssertionError:
@@ -145,7 +145,7 @@ def main():
         parser.error("one triggerer's capacity is 1000 jobs")
     with contextlib.nullcontext() if args.no_busy_loop else _busy_processor():
         failed = [name for name in ([args.only] if args.only else RUNS) if not _passes(name, args.size)]
-    _say(f"Failed: {', '.join(failed)}." if failed else "Every check passed.")
+    say(f"Failed: {', '.join(failed)}." if failed else "Every check passed.")
     return int(bool(failed))
 
 

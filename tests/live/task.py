@@ -6,7 +6,8 @@ import json
 import threading
 import uuid
 
-from airflow_spark_lifecycle.kube.resources import EVENTS, Ref, finalizers_of
+from airflow_spark_lifecycle.kube.resources import EVENTS, NAMESPACES, Ref, finalizers_of
+from airflow_spark_lifecycle.kube.transport import Request
 from airflow_spark_lifecycle.model import metadata_keys
 from tests.live import logs
 from tests.live.deployment import IS_AIRFLOW_2
@@ -97,9 +98,14 @@ class LiveTask:
             sensing["driver_pod_name" if world.jobs is native else "application_name"] = name
             self.plan = [submit, {**place, **sensing, **sensor}]
 
-    def started(self, **differences):
-        """The same job's task in a DAG run that starts now: with another `run_id`, `airflow` and so on."""
+    def like(self, **differences):
+        """A task for the same job, with another `run_id`, `airflow` and so on."""
         vars(other := copy.copy(self)).update(differences)
+        return other
+
+    def started(self, **differences):
+        """The same, in a DAG run that starts now."""
+        other = self.like(**differences)
         other.airflow.run_dag(other.dag_id, other.run_id)
         return other
 
@@ -114,7 +120,7 @@ class LiveTask:
     def awaits_quiet(self):
         """Until the module's other scenarios have ended, or wait here too.
 
-        Airflow kills a worker 5 s after telling it to end. Beside dozens that start, it gets no processor in that time.
+        Airflow kills a worker soon after telling it to end. Beside dozens that start, it gets no processor by then.
         """
         self.together(_do_nothing)
 
@@ -163,9 +169,9 @@ class LiveTask:
     def unpause(self):
         (self.airflow.home / "unpaused" / self.task_id).touch()
 
-    def mark(self, state, map_index=-1):
+    def mark(self, state, map_index=-1, **region):
         path = f"/dags/{self.dag_id}/dagRuns/{self.run_id}/taskInstances/{self.task_id}"
-        body = {"new_state": state, **({"dry_run": False} if IS_AIRFLOW_2 else {})}
+        body = {"new_state": state, **region, **({"dry_run": False} if IS_AIRFLOW_2 else {})}
         self.airflow.request("PATCH", path if map_index < 0 else f"{path}/{map_index}", body)
 
     def clear(self, **options):
@@ -181,6 +187,13 @@ class LiveTask:
     def xcom(self, key, map_index=-1):
         path = f"/dags/{self.dag_id}/dagRuns/{self.run_id}/taskInstances/{self.task_id}/xcomEntries/{key}"
         return self.airflow.request("GET", f"{path}?map_index={map_index}&deserialize=true&stringify=false")["value"]
+
+    def delete_namespace(self):
+        self.world.run(self.world.client.request(Request("DELETE", NAMESPACES.path(None, self.world.namespace))))
+
+    def assert_namespace_goes(self):
+        world = self.world
+        self.airflow.until(lambda: world.run(world.client.get(NAMESPACES, None, world.namespace)), lambda it: not it)
 
     def forget_events(self, pod):
         """As Kubernetes does after an hour."""

@@ -8,6 +8,7 @@ from tests.support.gateway import OUTAGES
 from tests.support.waiting import eventually
 
 
+@pytest.mark.any_airflow
 @pytest.mark.parametrize(("code", "state"), [(0, "success"), (1, "failed")])
 def test_the_drivers_result_is_the_tasks(task, mode, code, state):
     task.world.exit(task.waits(), code)
@@ -46,9 +47,9 @@ def test_sigkill_before_the_driver_exists(task):
     task.assert_ends("success", tries=2)
 
 
-@pytest.mark.task(retries=1)
+@pytest.mark.any_airflow
 @pytest.mark.parametrize("victims", ["task", "task_and_supervisor"])
-def test_sigkill_mid_run(task, victims):
+def test_sigkill_mid_run_with_retries_unset(task, victims):
     driver, worker = task.waits(), task.worker()
     if victims == "task_and_supervisor":
         # As when the machine dies: nobody tells the scheduler, which has to miss the heartbeats.
@@ -70,6 +71,7 @@ def test_sigkill_after_the_driver_succeeded_unseen(task):
     task.assert_ends("success", tries=2)
 
 
+@pytest.mark.any_airflow
 @pytest.mark.task(retries=1, lingers=True)
 def test_sigkill_after_the_clean_up(task, mode):
     task.world.exit(task.waits())
@@ -80,32 +82,51 @@ def test_sigkill_after_the_clean_up(task, mode):
     assert task.xcom("outcome")["exit_code"] == 0
 
 
-def terminate(task, victim):
-    """An evicted worker pod's signal goes to the supervisor, which passes it on."""
-    worker = task.worker()
-    (worker if victim == "task" else task.airflow.worker(worker.ppid())).terminate()
-
-
-@pytest.mark.task(retries=1)
-@pytest.mark.parametrize("victim", ["task", "supervisor"])
-def test_sigterm_with_a_retry_left_leaves_it_the_job(task, victim):
+@pytest.mark.any_airflow
+@pytest.mark.task(native=True)
+def test_sigterm_with_retries_unset_leaves_the_job_to_a_spare_try(task):
     driver = task.waits()
-    terminate(task, victim)
+    task.worker().terminate()
     task.waits(try_number=2)
     task.assert_job_lives(driver)
     task.world.exit(driver)
     task.assert_ends("success", tries=2)
 
 
-@pytest.mark.parametrize("victim", ["task", "supervisor"])
-def test_sigterm_with_no_retry_left_stops_the_job(task, victim):
+@pytest.mark.any_airflow
+def test_a_job_that_fails_while_its_worker_is_dead_is_not_run_again(task):
+    driver, worker = task.waits(), task.worker()
+    worker.suspend()
+    task.world.exit(driver, 1)
+    task.world.ended_driver()
+    worker.kill()
+    task.assert_ends("failed", tries=2)
+    assert task.xcom("outcome")["exit_code"] == 1
+
+
+@pytest.mark.task(retries=0)
+def test_sigterm_with_no_retry_left_stops_the_job(task):
     task.waits()
-    terminate(task, victim)
+    task.worker().terminate()
     task.assert_ends("failed")
     assert task.xcom("outcome")["state"] == "cancelled"
 
 
-@pytest.mark.task(retries=1)
+@pytest.mark.any_airflow
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param("operator", marks=pytest.mark.task(retries=0, native=True)),
+        pytest.param("sensor", marks=pytest.mark.task(sensor={"retries": 0, "attach_log": True})),
+        pytest.param("scheduler_has_no_connection", marks=pytest.mark.task(retries=0, hides_connection=True)),
+    ],
+)
+def test_sigkill_with_no_retry_left_stops_the_job(task, case):
+    task.waits()
+    task.worker().kill()
+    task.assert_ends("failed")
+
+
 @pytest.mark.parametrize("state", ["failed", "success"])
 def test_marking_stops_the_job(task, mode, state):
     task.waits()
@@ -160,8 +181,7 @@ def test_each_mapped_instance_has_its_own_job(task):
     for index, state in enumerate(["success", "failed", "failed"]):
         task.reaches(state, map_index=index)
     assert [task.xcom("outcome", index)["exit_code"] for index in (0, 1)] == [0, 1]
-    eventually(world.leftovers, lambda left: not left)
-    assert len(world.drivers()) == 3
+    task.assert_jobs_go(drivers=3)
 
 
 @pytest.mark.task(kubernetes_conn_id=STORED_CONNECTION, driver={"prints_secret": True})
@@ -172,12 +192,14 @@ def test_a_connection_in_the_database(task, mode):
 
 
 @pytest.mark.task(sensor={"mode": "reschedule", "poke_interval": 10})
-def test_a_reschedule_sensor_takes_over(task):
+def test_a_reschedule_sensor_takes_over_and_stays_green_when_cleared(task):
     task.reaches("up_for_reschedule")
     driver = task.world.running_driver()
     task.assert_job_lives(driver)
     task.world.exit(driver)
     task.assert_ends("success")
+    task.clear()
+    task.assert_ends("success", tries=2)
     assert task.xcom("outcome")["exit_code"] == 0
 
 

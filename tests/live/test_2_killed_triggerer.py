@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 
 from tests.live import logs
-from tests.live.task import messages, sweep
+from tests.live.task import messages
 from tests.support.world import driver_state
 
 pytestmark = pytest.mark.task(deferrable=True)
@@ -25,6 +25,7 @@ def start_another(airflow):
     airflow.start_triggerer()
 
 
+@pytest.mark.any_airflow
 def test_the_job_lives(task):
     driver = task.waits()
     task.together(kill_the_triggerer)
@@ -58,17 +59,24 @@ def test_a_task_cleared_meanwhile_replaces_its_job(task):
     task.assert_ends("success", tries=2, drivers=2)
 
 
-@pytest.mark.task(pauses=True)
-def test_the_sweeper_stops_the_job_of_a_task_marked_failed_before_its_trigger_started(task):
+@pytest.mark.any_airflow
+def test_the_job_of_a_task_marked_failed_meanwhile_goes(task):
     """No code of the task runs again. The other scenarios' jobs are in the same namespace, and must be left alone."""
-    driver = task.pauses()
+    task.waits()
+    task.together(kill_the_triggerer)
+    task.mark("failed")
+    task.assert_ends("failed")
+    task.together(start_another)
+
+
+@pytest.mark.any_airflow
+@pytest.mark.task(pauses=True)
+def test_the_job_of_a_task_marked_failed_before_its_trigger_started_goes(task):
+    task.pauses()
     task.together(kill_the_triggerer)
     task.unpause()
     task.reaches("deferred")
     task.mark("failed")
-    task.assert_job_lives(driver)
-    report = sweep(task.airflow)
-    assert task.world.name in json.dumps(report)
     task.assert_ends("failed")
     assert not task.log_files("*.trigger.*")
     task.together(start_another)
@@ -108,4 +116,4 @@ def test_execution_timeout_does_not_start_over(task):
     (fired,) = [entry for entry in entries if entry["event"] == "Trigger fired event"]
     waited = datetime.fromisoformat(fired["timestamp"]) - datetime.fromisoformat(entries[0]["timestamp"])
     assert waited.total_seconds() < TIME_LIMIT_SECONDS
-    assert "timed_out" in fired["result"]
+    assert "The time limit passed" in messages(last)

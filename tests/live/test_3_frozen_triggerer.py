@@ -1,4 +1,4 @@
-"""A triggerer stalls until a second has taken over. When it thaws, Airflow calls `on_kill` on all its triggers."""
+"""A triggerer stalls until a second has taken over. When it thaws, it cancels its triggers, some with `on_kill`."""
 
 import signal
 
@@ -22,7 +22,7 @@ def thaw(airflow):
 def let_the_thawed_one_act(task):
     """Gives its log, whose last lines Airflow may drop. So we also see it through two more heartbeats."""
     path = min(task.log_files("attempt=1.log.trigger.*"), key=lambda path: int(path.name.split(".")[-2]))
-    log = task.airflow.until(lambda: messages(path), lambda log: "invoking on_kill" in log or "fired event" in log)
+    log = task.airflow.until(lambda: messages(path), lambda log: "on_kill" in log or "fired event" in log)
     task.airflow.await_heartbeats(int(path.name.split(".")[-2]), 2)
     return log
 
@@ -32,7 +32,7 @@ def test_the_job_lives(task):
     task.together(freeze_and_start_another)
     task.is_followed_by(triggerers=2)
     task.together(thaw)
-    assert "invoking on_kill" in let_the_thawed_one_act(task)
+    assert "reassigned" in let_the_thawed_one_act(task)
     task.assert_job_lives(driver)
     task.world.exit(driver)
     task.assert_ends("success")

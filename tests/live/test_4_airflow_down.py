@@ -1,78 +1,48 @@
 """All of Airflow is down, and then comes back."""
 
-import contextlib
-import subprocess
-import sys
-from pathlib import Path
-
+import psutil
 import pytest
-import yaml
 
 from airflow_spark_lifecycle.kube.resources import finalizers_of
-from airflow_spark_lifecycle.kube.transport import Request
 from airflow_spark_lifecycle.model import metadata_keys
-from airflow_spark_lifecycle.sandbox.admin import Admin
-from airflow_spark_lifecycle.sandbox.reaper import Reaper
-from tests.support import tiers
 
-pytestmark = pytest.mark.task(deferrable=True)
+pytestmark = [pytest.mark.task(deferrable=True), pytest.mark.any_airflow]
+
+TIME_LIMIT_SECONDS = 30
 
 
 def go_down(airflow):
-    airflow.kill_all()
+    """The scheduler's main process goes first, and alone. The rest of its family could keep a pipe to it open."""
+    sweeper = airflow.until(lambda: airflow.sweepers("scheduler"))
+    airflow.family("scheduler")[0].kill()
+    try:
+        airflow.until(lambda: [each for each in sweeper if is_alive(each)], lambda alive: not alive, seconds=60)
+    finally:
+        airflow.kill_all()
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def come_back(airflow):
     airflow.start()
 
 
-def shipped(kind):
-    documents = yaml.safe_load_all(tiers.ROLES.with_name("sweeper.yaml").read_text())
-    return next(each for each in documents if each["kind"] == kind)
-
-
-def install_sweeper_account(tier):
-    """From the shipped manifest, without its Deployment. Gives a kubeconfig."""
-    rbac, admin = "/apis/rbac.authorization.k8s.io/v1", Admin(tier.kubeconfig)
-    account = shipped("ServiceAccount")["metadata"]
-    admin.create("/api/v1/namespaces", shipped("Namespace"))
-    admin.create(f"/api/v1/namespaces/{account['namespace']}/serviceaccounts", shipped("ServiceAccount"))
-    admin.create(f"{rbac}/clusterroles", shipped("ClusterRole"))
-    admin.create(f"{rbac}/clusterrolebindings", shipped("ClusterRoleBinding"))
-    return tiers.sandbox_at(tier.kubeconfig.parent).kubeconfig_for(account["namespace"], account["name"])
-
-
-@contextlib.contextmanager
-def sweeper_running(tier):
-    """With the shipped Deployment's command, as a local process."""
-    kubeconfig = install_sweeper_account(tier)
-    program, *arguments = shipped("Deployment")["spec"]["template"]["spec"]["containers"][0]["command"]
-    command = [Path(sys.executable).with_name(program), *arguments]
-    environment = {"KUBECONFIG": str(kubeconfig), "HOME": str(kubeconfig.parent)}
-    with Reaper() as reaper, subprocess.Popen(command, env=environment, start_new_session=True) as process:
-        reaper.watch(process.pid)
-        try:
-            yield
-        finally:
-            reaper.kill(process.pid)
-
-
 @pytest.mark.task(own_namespace=True)
-def test_the_sweeper_lets_a_deleted_namespace_go(task):
-    world, admin = task.world, Admin(task.world.tier.kubeconfig)
-    namespace = f"/api/v1/namespaces/{world.namespace}"
+def test_a_namespace_that_is_deleted_meanwhile_goes(task):
     driver = task.waits()
     task.together(go_down)
-    world.run(world.client.request(Request("DELETE", namespace)))
-    world.ended_driver()
-    assert metadata_keys.DRIVER_FINALIZER in finalizers_of(world.reread(driver))
-    with sweeper_running(world.tier):
-        task.airflow.until(
-            lambda: [each["metadata"]["name"] for each in admin.get("/api/v1/namespaces")["items"]],
-            lambda names: world.namespace not in names,
-        )
+    task.delete_namespace()
+    task.world.ended_driver()
+    assert metadata_keys.DRIVER_FINALIZER in finalizers_of(task.world.reread(driver))
     task.together(come_back)
-    task.assert_ends("failed")
+    task.assert_namespace_goes()
+    assert task.ends() == "failed"
+    assert len(task.world.drivers()) == 1
 
 
 def test_a_job_in_another_namespace_lives(task):
@@ -83,3 +53,28 @@ def test_a_job_in_another_namespace_lives(task):
     task.assert_job_lives(driver)
     task.world.exit(driver)
     task.assert_ends("success")
+
+
+@pytest.mark.task(execution_timeout=TIME_LIMIT_SECONDS)
+@pytest.mark.parametrize("backend", ["kubeflow", pytest.param("native", marks=pytest.mark.task(native=True))])
+def test_a_job_ends_at_its_time_limit_meanwhile(task, backend):
+    task.reaches("deferred")
+    task.together(go_down)
+    task.world.ended_driver()
+    task.together(come_back)
+    assert task.ends() == "failed"
+    task.world.assert_nothing_left(drivers=1)
+
+
+@pytest.mark.task(wait_for_completion=False, driver={"on_sigterm": 0})
+def test_a_deleted_driver_that_exits_0_unseen_is_lost(task):
+    task.reaches("success")
+    driver = task.world.running_driver()
+    task.together(go_down)
+    task.world.delete(driver)
+    task.world.ended_driver()
+    task.forget_events(driver)
+    task.together(come_back)
+    sensor = task.sensor_in_another_dag()
+    sensor.assert_ends("failed")
+    assert sensor.xcom("outcome")["state"] == "lost"

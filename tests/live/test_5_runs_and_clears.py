@@ -1,4 +1,4 @@
-"""A retry adopts the job. A clear runs it again, and so does a new DAG run under an old id."""
+"""A retry adopts the job. A clear runs it again, and so does a new DAG run under an old id. Hand-overs, too."""
 
 import re
 
@@ -96,3 +96,72 @@ def test_a_retry_adopts_after_a_sibling_was_cleared(task):
     sibling.world.exit(sibling.waits(driver=2, try_number=2))
     task.assert_ends("success", tries=2)
     sibling.assert_ends("success", tries=2, drivers=2)
+
+
+@pytest.mark.any_airflow
+@pytest.mark.task(retries=3)
+def test_a_retry_adopts_a_success_although_retries_is_lowered_before_it(task):
+    driver, worker = task.waits(), task.worker()
+    task.airflow.request("PATCH", f"/dags/{task.dag_id}", {"is_paused": True})
+    worker.kill()
+    task.world.exit(driver)
+    task.world.application(task.world.jobs.says_completed)
+    task.airflow.edit_task(task.dag_id, task.task_id, retries=2)
+    task.airflow.request("PATCH", f"/dags/{task.dag_id}", {"is_paused": False})
+    task.assert_ends("success", tries=2)
+
+
+@pytest.mark.any_airflow
+@pytest.mark.task(retries=1, wait_for_completion=False, lingers=True)
+def test_the_retry_of_a_hand_over_submits_no_job_that_a_sensor_has_finished(task):
+    task.logs_line("The worker lingers.")
+    sensor = task.sensor_in_another_dag()
+    task.world.exit(task.world.running_driver())
+    sensor.assert_ends("success")
+    task.worker().kill()
+    task.assert_ends("success", tries=2)
+
+
+@pytest.mark.task(sensor={"deferrable": True, "attach_log": True})
+def test_a_cleared_sensor_stays_green(task):
+    task.world.exit(task.waits())
+    task.assert_ends("success")
+    task.clear()
+    task.assert_ends("success", tries=2)
+
+
+@pytest.mark.task(wait_for_completion=False, random_name_suffix=False)
+def test_a_handed_over_job_that_was_deleted_does_not_block_its_name(task):
+    task.reaches("success")
+    task.world.running_driver()
+    task.world.delete(task.world.application())
+    assert task.started(run_id="again").ends() == "success"
+    task.world.exit(task.world.running_driver(2))
+    task.sensor_in_another_dag().assert_ends("success", drivers=2)
+
+
+@pytest.mark.task(wait_for_completion=False, driver={"on_sigterm": 0})
+def test_a_deleted_driver_that_exits_0_fails_a_sensor_that_comes_after_its_events(task):
+    task.reaches("success")
+    task.world.delete(driver := task.world.running_driver())
+    task.airflow.until(lambda: task.world.reread(driver), lambda pod: pod is None)
+    task.forget_events(driver)
+    sensor = task.sensor_in_another_dag()
+    sensor.assert_ends("failed")
+    assert sensor.xcom("outcome")["state"] == "failed"
+
+
+@pytest.mark.any_airflow
+@pytest.mark.task(wait_for_completion=False, own_namespace=True, sibling={"retries": 0})
+def test_a_job_that_no_sensor_takes_runs_on_and_lets_its_namespace_go(task):
+    """Once the sibling's job has gone, the sweeper has seen this task's end too."""
+    task.reaches("success")
+    driver = task.world.running_driver()
+    task.sibling.waits()
+    task.sibling.worker().kill()
+    task.sibling.assert_ends("failed")
+    task.assert_job_lives(driver)
+    task.world.exit(driver)
+    task.world.application(task.world.jobs.says_completed)
+    task.delete_namespace()
+    task.assert_namespace_goes()

@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from tests.live import logs
+from tests.live.task import ENDED
 
 LEVELS = {
     "26/01/01 12:00:00 INFO SparkContext: Running Spark": "info",
@@ -77,3 +78,26 @@ def test_a_chatty_driver_starves_no_other_and_its_end_is_shown(task):
     assert len(logs.gaps(*paths)) == 1
     assert [event for event in logs.events(*paths) if event in logs.TRACEBACK] == logs.TRACEBACK
     assert logs.EXCEPTION in logs.exceptions(paths[-1])[0]
+
+
+def ending_with(words):
+    return pytest.mark.task(driver={"last_words": words})
+
+
+_NUL_IN_AN_ERROR = r"printf 'Traceback (most recent call last):\nValueError: abc\000\n'"
+_HALF_A_PAIR = r'{"ts":"2026-01-15T10:00:00Z","level":"ERROR","msg":"Max number of executor failures \ud83d"}'
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        pytest.param(1, marks=ending_with(_NUL_IN_AN_ERROR), id="nul_in_an_error"),
+        pytest.param(0, marks=ending_with(r"printf 'abc\000' > /dev/termination-log"), id="nul_in_a_result"),
+        pytest.param(11, marks=ending_with(f"printf '%s\\n' '{_HALF_A_PAIR}'; exit 11"), id="half_a_pair"),
+    ],
+)
+def test_text_that_postgresql_refuses_changes_nothing(task, mode, code):
+    task.world.exit(task.waits(), code)
+    task.airflow.until(lambda: task.airflow.check_alive() or task.row()["state"] in ENDED)
+    task.assert_ends("failed" if code else "success")
+    assert (task.xcom("outcome")["exit_code"], task.xcom("report")["attempts"]) == (code, 1)

@@ -16,6 +16,7 @@ def await_release(task):
     task.world.driver(holds=lambda pod: metadata_keys.DRIVER_FINALIZER not in finalizers_of(pod))
 
 
+@pytest.mark.any_airflow
 @pytest.mark.task(pauses=True, retries=0)
 def test_a_job_that_ends_before_the_scheduler_has_seen_the_deferral_succeeds(task):
     """Airflow would take the first worker's exit for the resuming one's, and fail the try."""
@@ -28,6 +29,18 @@ def test_a_job_that_ends_before_the_scheduler_has_seen_the_deferral_succeeds(tas
         task.airflow.await_heartbeats(job["id"], 2)
     task.assert_ends("success")
     assert task.log_files("*.trigger.*")
+
+
+@pytest.mark.any_airflow
+@pytest.mark.task(pauses=True)
+def test_a_trigger_that_fires_before_the_scheduler_has_seen_the_deferral_succeeds(task):
+    task.world.exit(task.pauses())
+    task.world.application(task.world.jobs.says_completed)
+    with task.airflow.stalled("scheduler"):
+        task.unpause()
+        task.reaches("scheduled")
+    assert task.ends() == "success"
+    task.world.assert_nothing_left(drivers=1)
 
 
 @pytest.mark.task(driver={"last_words": logs.numbered(LINES)})
