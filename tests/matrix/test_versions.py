@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
+from tests.matrix.__main__ import untested
 from tests.matrix.versions import PINNED
 
 ROOT = Path(__file__).parents[2]
@@ -26,7 +27,15 @@ def test_ci_runs_the_oldest_versions_that_the_package_accepts():
     floors = {name: f">={pin}" for name, pin in OLDEST.pins().items()}
 
     assert {name: str(DECLARED[name]) for name in floors} == floors
-    assert f"make test-matrix VERSIONS={OLDEST.airflow}\n" in (ROOT / ".ci" / "run").read_text()
+    assert f"make test-matrix VERSIONS='{OLDEST.airflow} newest'\n" in (ROOT / ".ci" / "run").read_text()
+
+
+def test_only_another_airflow_provider_or_client_counts_as_untested():
+    constraints = (ROOT / "constraints.txt").read_text()
+    installed = "-e file:///here\napache-airflow==99.0\napache-airflow-providers-openlineage==1.0\nrich==99.0\n"
+
+    assert untested(constraints, constraints) == []
+    assert untested(installed, constraints) == ["apache-airflow 99.0"]
 
 
 def test_the_manual_lists_the_versions():
