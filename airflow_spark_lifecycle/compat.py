@@ -163,7 +163,7 @@ def get_variable(key: str) -> str | None:
     from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
 
     try:
-        value: str | None = _ask_supervisor("GetVariable", key=key).value
+        value: str | None = getattr(_ask_supervisor("GetVariable", key=key), "value", None)
     except AirflowRuntimeError as error:
         if error.error.error != ErrorType.VARIABLE_NOT_FOUND:
             raise
@@ -193,6 +193,8 @@ def _ask_supervisor(request: str, **fields: Any) -> Any:
     from airflow.sdk.exceptions import AirflowRuntimeError
     from airflow.sdk.execution_time import comms, task_runner
 
+    if not hasattr(task_runner, "SUPERVISOR_COMMS"):
+        return None  # A script has called `execute` itself, so there is no Airflow to tell.
     answer = task_runner.SUPERVISOR_COMMS.send(getattr(comms, request)(**fields))
     if isinstance(answer, comms.ErrorResponse):  # As under `airflow dags test`.
         raise AirflowRuntimeError(answer)

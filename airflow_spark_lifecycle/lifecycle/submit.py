@@ -314,7 +314,7 @@ class _Submitter:
         name, this_try = self._request.name_avoiding(taken), self._request.this_try
         if not this_try.is_first and (this_try.is_spare or not self._has_seen_earlier_job):
             self._before_running_again()
-            await self._refuse_beside_other_operators_driver()
+            await self._refuse_beside_unrecorded_driver()
         if self._request.exact_name and not await self._wait_for_name(name):
             return False
         try:
@@ -333,15 +333,15 @@ class _Submitter:
         self._created = api.as_application(self._backend, created)
         return True
 
-    async def _refuse_beside_other_operators_driver(self) -> None:
-        """The DAG's import may have been changed while an earlier try's job ran."""
+    async def _refuse_beside_unrecorded_driver(self) -> None:
+        """An earlier try may have run `SparkKubernetesOperator` or an earlier release. So may another Airflow."""
         if labels := self._request.task_labels:
             selector = Selector({**labels, **metadata_keys.DRIVER_LABELS})
             for pod in await self._client.list(PODS, self._request.namespace, selector):
-                if (driver := read_driver(pod)).submission is None and not driver.ended:
+                if try_id_of((driver := read_driver(pod)).submission) is None and not (driver.ended or driver.deleting):
                     raise SubmissionError(
-                        f"Not submitting: {driver.name}, which SparkKubernetesOperator started for this task, is "
-                        "still running. Let it end or delete its application, and then clear the task."
+                        f"Not submitting: {driver.name} has this task's labels and still runs, from an earlier release "
+                        "or SparkKubernetesOperator. Let it end or delete its application, and then clear the task."
                     )
 
     async def _wait_for_name(self, name: str) -> bool:
@@ -385,7 +385,7 @@ class _Submitter:
         this_try, task = self._request.this_try, application.origin.task if application.origin else None
         if task is None or task.deployment_id != this_try.task.deployment_id:
             return None
-        if task.key == this_try.task.key:
+        if task.key == this_try.task.key and not application.is_kept:
             return task if this_try.owns(application.submission, application.try_token) else None
         return task if self._has_recorded(application) else None
 

@@ -30,6 +30,7 @@ USAGE_ANNOTATION = PREFIX + "usage"
 
 # Followed by the hash of a task instance.
 VARIABLE_PREFIX = "spark_lifecycle_task_"
+KEPT_OUTCOME_DESCRIPTION = "The outcome of"
 
 # Spark's own.
 ROLE_LABEL = "spark-role"

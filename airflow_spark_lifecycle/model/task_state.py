@@ -24,17 +24,18 @@ class TaskRow:
 def task_state(
     swept: SweepTarget, deployment_id: str, variable: TaskVariable | None, row: TaskRow | None
 ) -> str | None:
-    """`NOT_OURS`, or the state of `swept.task_to_ask_about`, or None where no state applies."""
+    """`NOT_OURS`, the state of `swept.task_to_ask_about`, or None where none applies. `row` is `swept.task`'s."""
     try_id, task = try_id_of(swept.target.submission), swept.task_to_ask_about
     if try_id is not None and not deployment_id and (variable is None or try_id not in variable.try_ids):
         return NOT_OURS
-    if row is None or task is None or swept.application is None or (token := swept.application.try_token) is None:
+    if row is None or swept.application is None or (token := swept.application.try_token) is None:
         return None
-    if try_id is None:
-        # No Variable names its try, as with a job of an earlier release, so it may be another Airflow's.
-        is_of_this_run = row.try_number is None or row.run_started_at == token.run_started_at
-        if not (bool(deployment_id) if row.state == DELETED else is_of_this_run):
-            return None
+    # No Variable names the job of an earlier release, so only its DAG run's start can tell.
+    is_of_another_run = row.try_number is not None and row.run_started_at != token.run_started_at
+    if try_id is None and not deployment_id and (row.state == DELETED or is_of_another_run):
+        return NOT_OURS
+    if task is None:
+        return None
     if row.try_number is not None and row.state not in ("running", "deferred"):
         # The next try would stop it, but may be long in coming. It has to see an application that is being submitted.
         has_started_over = row.max_tries != task.max_tries or row.try_number < token.try_number

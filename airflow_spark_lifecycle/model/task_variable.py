@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 
 from airflow_spark_lifecycle.model.identity import TaskIdentity
-from airflow_spark_lifecycle.model.metadata_keys import VARIABLE_PREFIX
+from airflow_spark_lifecycle.model.metadata_keys import KEPT_OUTCOME_DESCRIPTION, VARIABLE_PREFIX
 from airflow_spark_lifecycle.model.stored import Json, Time, format_time, parse_time
 from airflow_spark_lifecycle.model.wait_spec import WaitSpec
 
@@ -48,6 +48,13 @@ class TaskVariable:
     """What the task state store would hold."""
     kept_until: Time | None = None
     """A sensor that is cleared needs its outcome again."""
+
+    @property
+    def description(self) -> str:
+        """It is not encrypted, so a query can leave out the many Variables that only keep an outcome."""
+        if self.kept_until is not None and not self.locations:
+            return f"{KEPT_OUTCOME_DESCRIPTION} {self.task}, in case it is cleared. It is deleted after some days."
+        return f"The Spark jobs of {self.task}. It is deleted when they have gone."
 
     def at(self, location: Location) -> TaskVariable:
         return replace(self, locations=(*(each for each in self.locations if each != location), location))

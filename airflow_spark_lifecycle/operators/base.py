@@ -171,7 +171,7 @@ class SubmittingOperator(WaitingTask):
         raise NotImplementedError
 
     def _retry_adopts(self) -> bool:
-        return self.reattach_on_restart or self._has_spare_tries
+        return self.reattach_on_restart or self.has_spare_tries
 
     def _this_try(self, context: Any) -> TaskTry:
         ti, dag_run = context["ti"], context.get("dag_run")
@@ -186,7 +186,7 @@ class SubmittingOperator(WaitingTask):
             traceparent=compat.traceparent(ti),
         )
         is_rescheduled = bool(context.get("task_reschedule_count"))
-        return TaskTry(identity_of(ti), try_token, self.retries or 0, self._has_spare_tries, is_rescheduled)
+        return TaskTry(identity_of(ti), try_token, self.retries or 0, self.has_spare_tries, is_rescheduled)
 
     def _saved_job(self, context: Any, this_try: TaskTry) -> SavedJob | None:
         return saved.load_job(context, retried_by=this_try) if self._retry_adopts() else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection
 from typing import Any
 from uuid import UUID
@@ -14,19 +15,19 @@ from asgiref.sync import sync_to_async
 from sqlalchemy import null, select
 
 from airflow_spark_lifecycle.model.identity import TaskIdentity
-from airflow_spark_lifecycle.model.metadata_keys import VARIABLE_PREFIX
 from airflow_spark_lifecycle.model.stored import decode
 from airflow_spark_lifecycle.model.task_state import TaskRow
 from airflow_spark_lifecycle.model.task_variable import TaskVariable, variable_key
 from airflow_spark_lifecycle.model.wait_spec import CLEARED, DELETED
-from airflow_spark_lifecycle.sweeper_process import UNREACHABLE_KEY
+from airflow_spark_lifecycle.sweeper_process.variables import IS_ACTIVE, IS_OF_A_TASK, UNREACHABLE_KEY
 
+_EXPIRY_SECONDS = 3600
 _DESCRIPTION = "The scheduler can't clean up after Spark tasks here, so a triggerer tries."
 
 
 class MetadataDatabase:
     def __init__(self, *, is_scheduler: bool) -> None:
-        self._is_scheduler = is_scheduler
+        self._is_scheduler, self._expire_at = is_scheduler, 0.0
         self._decoded: dict[str, TaskVariable | None] = {}
 
     @sync_to_async
@@ -34,9 +35,10 @@ class MetadataDatabase:
         with create_session() as session:
             if not (self._is_scheduler or _find(session, UNREACHABLE_KEY)):
                 return []
-            stored = session.execute(
-                select(Variable.key, Variable._val).where(Variable.key.startswith(VARIABLE_PREFIX))
-            )
+            # Sensors' outcomes are many, and only have to expire.
+            is_due, now = time.monotonic() >= self._expire_at, time.monotonic()
+            stored = session.execute(select(Variable.key, Variable._val).where(IS_OF_A_TASK if is_due else IS_ACTIVE))
+            self._expire_at = now + _EXPIRY_SECONDS if is_due else self._expire_at
             # Most are as they were, and decrypting them would be most of the work.
             known = self._decoded
             self._decoded = {text: known[text] if text in known else _read(session, key) for key, text in stored.all()}

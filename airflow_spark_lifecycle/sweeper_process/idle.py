@@ -9,9 +9,8 @@ import time
 import sqlalchemy
 from sqlalchemy.pool import NullPool
 
-from airflow_spark_lifecycle.model.metadata_keys import VARIABLE_PREFIX
-from airflow_spark_lifecycle.sweeper_process import UNREACHABLE_KEY
 from airflow_spark_lifecycle.sweeper_process.parent import follow_parent
+from airflow_spark_lifecycle.sweeper_process.variables import IS_ACTIVE, UNREACHABLE_KEY
 
 _PAUSE_SECONDS, _PAUSE_AFTER_CRASH_SECONDS = 10, 30
 
@@ -20,9 +19,7 @@ def main(component: str, parent: str) -> None:
     follow_parent(int(parent))
     os.nice(5)
     url, key = json.loads(input()), sqlalchemy.table("variable", sqlalchemy.column("key")).c.key
-    query = sqlalchemy.select(key).where(
-        key.startswith(VARIABLE_PREFIX if component == "scheduler" else UNREACHABLE_KEY)
-    )
+    query = sqlalchemy.select(key).where(IS_ACTIVE if component == "scheduler" else key == UNREACHABLE_KEY)
     has_connected = False
     while True:
         try:

@@ -10,14 +10,22 @@ from airflow_spark_lifecycle import compat, settings
 from airflow_spark_lifecycle.model.application import Application
 from airflow_spark_lifecycle.model.identity import TaskIdentity, try_id_of
 from airflow_spark_lifecycle.model.stored import Json, decode, encode
-from airflow_spark_lifecycle.model.task_variable import TaskVariable, variable_key
+from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable, variable_key
 from airflow_spark_lifecycle.model.wait_spec import task_has_ended
+
+# Airflow 2's `tasks test` runs beside the real task instance, whose state says nothing of it.
+_TEST_DEPLOYMENT_ID = "airflow tasks test"
 
 _after_the_task: list[Callable[[], None]] = []
 
 
 def identity_of(ti: Any) -> TaskIdentity:
-    ids = settings.text("deployment_id"), ti.dag_id, ti.run_id, ti.task_id
+    ids = (
+        _TEST_DEPLOYMENT_ID if getattr(ti, "test_mode", False) else settings.text("deployment_id"),
+        ti.dag_id,
+        ti.run_id,
+        ti.task_id,
+    )
     return TaskIdentity(*ids, compat.map_index_of(ti), ti.max_tries, *compat.loop_region(ti))
 
 
@@ -35,14 +43,14 @@ class VariableStore:
 
     def __init__(self, task: TaskIdentity) -> None:
         self._task, self._key = task, variable_key(task)
+        self._is_test = task.deployment_id == _TEST_DEPLOYMENT_ID
 
     def read(self) -> TaskVariable:
-        return read_variable(self._key) or TaskVariable(self._task)
+        return (None if self._is_test else read_variable(self._key)) or TaskVariable(self._task)
 
     def update(self, change: Callable[[TaskVariable], TaskVariable]) -> TaskVariable:
-        if (changed := change(found := self.read())) != found:
-            description = f"The Spark jobs of {self._task}. It is deleted when they have gone."
-            compat.set_variable(self._key, encode(changed.to_json()), description)
+        if (changed := change(found := self.read())) != found and not self._is_test:
+            compat.set_variable(self._key, encode(changed.to_json()), changed.description)
         return changed
 
     def get(self, key: str) -> Any:
@@ -61,13 +69,18 @@ class VariableStore:
             self.update(lambda found: replace(found, saved={}))
 
     def delete_if_only(self, try_id: str) -> None:
-        """For a sensor that has removed the job of this try. Any other try may have a job of its own."""
-        if task_has_ended(compat.state_of(self._task)) and self.read().try_ids == {try_id}:
+        """Call it once this try's job has gone. Any other try may have a job of its own."""
+        if self.read().try_ids == {try_id}:
+            compat.delete_variable(self._key)
+
+    def forget(self, location: Location) -> None:
+        """For a try that could not use the connection, unless an earlier try may have."""
+        if len((found := self.read()).try_ids) == 1 and found.locations == (location,):
             compat.delete_variable(self._key)
 
     def tidy_after_the_task(self, *, left_nothing: bool) -> None:
         """Until Airflow has stored the task's state, a retry may still come."""
-        _after_the_task[:] = [lambda: self.tidy(left_nothing=left_nothing)]
+        _after_the_task[:] = [] if self._is_test else [lambda: self.tidy(left_nothing=left_nothing)]
 
 
 def task_has_reported() -> None:

@@ -81,7 +81,7 @@ class WaitingTask(compat.TriggerFailureMixin):
         return partial
 
     @property
-    def _has_spare_tries(self) -> bool:
+    def has_spare_tries(self) -> bool:
         """A DAG or a cluster policy may have set `retries` after the task was made."""
         return self.retries_are_spare and self.retries == SPARE_TRIES
 
@@ -93,7 +93,7 @@ class WaitingTask(compat.TriggerFailureMixin):
             may_have_succeeded = isinstance(error, SparkTaskError) and error.outcome.get("cause") == Cause.END_UNKNOWN
             # A later try that can't read its manifest may have left a job running.
             is_final = not isinstance(error, ManifestError) or is_first_execution(context)
-            if may_have_succeeded or (self._has_spare_tries and is_final):
+            if may_have_succeeded or (self.has_spare_tries and is_final):
                 forbid_retry(error)
             raise
 

@@ -10,7 +10,12 @@ from typing import Any, TypeVar
 
 from airflow_spark_lifecycle import compat, settings
 from airflow_spark_lifecycle.backends.protocol import Backend
-from airflow_spark_lifecycle.compat import AirflowFailException, AirflowSkipException, AirflowTaskTimeout
+from airflow_spark_lifecycle.compat import (
+    AirflowFailException,
+    AirflowNotFoundException,
+    AirflowSkipException,
+    AirflowTaskTimeout,
+)
 from airflow_spark_lifecycle.errors import SubmissionError, Superseded
 from airflow_spark_lifecycle.hooks.blocking import BlockingCall, BlockingCluster, Interrupted
 from airflow_spark_lifecycle.hooks.connection import ClusterAddress
@@ -34,7 +39,7 @@ from airflow_spark_lifecycle.lifecycle.submit import SubmitRequest, SubmitResult
 from airflow_spark_lifecycle.lifecycle.task_log import SILENT, TaskLog
 from airflow_spark_lifecycle.links import Links
 from airflow_spark_lifecycle.model.findings import LogFindings
-from airflow_spark_lifecycle.model.identity import TaskTry
+from airflow_spark_lifecycle.model.identity import TaskTry, try_id_of
 from airflow_spark_lifecycle.model.job_result import JobResult
 from airflow_spark_lifecycle.model.outcome import Cause, Outcome, killed
 from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable
@@ -45,6 +50,7 @@ from airflow_spark_lifecycle.model.wait_spec import (
     WaitRole,
     WaitSpec,
     should_clean_up,
+    task_has_ended,
 )
 from airflow_spark_lifecycle.tasks import relaunch, results, saved
 from airflow_spark_lifecycle.tasks.publishers import Publisher, publishers_for
@@ -106,7 +112,15 @@ class TaskWorker:
         location = self._location(request.namespace, request.builder.backend.resource.api_version)
         request = replace(request, this_try=self._record(request.this_try, location))
         with self.cleanup_task_on_error(request.this_try, request.namespace, request.builder.backend):
-            submitted = self._adopt_or_submit(request, location)
+            try:
+                submitted = self._adopt_or_submit(request, location)
+            except (MissingPermissions, InvalidConnection, AirflowNotFoundException):
+                with suppress(Exception):  # Or the sweeper would try that connection for days.
+                    self._variable.forget(location)
+                raise
+            if submitted.adopted and (try_id := try_id_of(submitted.wait_spec.target.submission)):
+                # Airflow's API takes a database's error for a missing Variable, which has then been overwritten.
+                self._update_variable(lambda found: replace(found, try_ids=found.try_ids | {try_id}))
             # A later try finds the job by its label. It needs this only if the job has gone or moved by then.
             with suppress(Exception):
                 saved.save_submission(self.context, submitted.wait_spec, location, self.server_key)
@@ -139,9 +153,6 @@ class TaskWorker:
         return Location(namespace, api_version, self.task.deployment_id, **asdict(self.address))
 
     def _record(self, this_try: TaskTry, location: Location) -> TaskTry:
-        # In `airflow tasks test`, the state in Airflow's database is not that of this try.
-        if self.context.get("test_mode"):
-            return this_try
         variable = self._update_variable(
             lambda found: replace(found.at(location), task=self.task, try_ids=found.try_ids | {this_try.id})
         )
@@ -149,10 +160,10 @@ class TaskWorker:
 
     def record_wait(self, wait_spec: WaitSpec) -> None:
         """For a sensor, so that the sweeper can do what its kill would."""
-        if wait_spec.has_cleanup and not self.context.get("test_mode"):
+        if wait_spec.has_cleanup:
             location = self._location(wait_spec.target.namespace, wait_spec.target.api_version)
             self._update_variable(
-                lambda found: replace(found.at(location), waits_for=replace(wait_spec, deadline=None))
+                lambda found: replace(found.at(location), task=self.task, waits_for=replace(wait_spec, deadline=None))
             )
 
     def leave_running(self, wait_spec: WaitSpec) -> None:
@@ -229,7 +240,8 @@ class TaskWorker:
             if not is_saved and self._may_be_read_again(wait_spec):
                 self.task_log.warning(f"{wait_spec.target} is left for a retry to read, or else to the sweeper.")
             else:
-                self._clean_up(wait_spec, result.outcome)
+                with self._noticing_a_clear(wait_spec):
+                    self._clean_up(wait_spec, result.outcome)
                 self.publish(lambda publisher: publisher.cleaned_up(wait_spec, result.outcome))
         self.task_log.info(results.summary(outcome))
         if succeeded and wait_spec.launch.is_relaunch:
@@ -375,13 +387,29 @@ class TaskWorker:
         if isinstance(error, KeyboardInterrupt):
             return True
         if self._is_killed:
-            if (state := self._read_state()) in STARTING_OVER and on_kill is OnKill.STOP:
-                # Before Airflow 3.2.2, nothing else tells the next try that it is no retry.
-                with suppress(Exception):
-                    saved.forget_submission(self.context)
+            state = self._forget_job_if_cleared() if on_kill is OnKill.STOP else self._read_state()
             return should_clean_up(state, on_kill, is_last_chance=self._no_retry_adopts)
         # Any other error, such as Airflow's API being down, says nothing against the job.
         return self._no_retry_adopts or isinstance(error, _END_OF_JOB)
+
+    @contextmanager
+    def _noticing_a_clear(self, wait_spec: WaitSpec) -> Iterator[None]:
+        """For a try that has saved its outcome. One that is being killed may not live to the end of the block."""
+        may_be_missed = not compat.COUNTS_EVERY_CLEAR and wait_spec.try_token is not None
+        if may_be_missed and self._is_killed:
+            self._forget_job_if_cleared()
+        try:
+            yield
+        finally:
+            if may_be_missed:
+                self._forget_job_if_cleared()
+
+    def _forget_job_if_cleared(self) -> str | None:
+        """Before Airflow 3.2.2, nothing else tells the next try that it is no retry. Returns the task's state."""
+        if (state := self._read_state()) in STARTING_OVER:
+            with suppress(Exception):
+                saved.forget_submission(self.context)
+        return state
 
     def _read_state(self) -> str | None:
         try:
@@ -408,14 +436,21 @@ class TaskWorker:
         # An earlier try's application may have been kept too, and a driver that never started may yet come.
         keeps = wait_spec.options.keep_succeeded or wait_spec.options.keep_failed
         is_gone = bool(is_complete) and not keeps and outcome.exit_code is not None
-        if wait_spec.try_token is not None:
+        is_last = (
+            outcome.succeeded or self._no_retry_adopts or getattr(self.context.get("task"), "has_spare_tries", False)
+        )
+        if wait_spec.try_token is not None and is_gone and is_last and compat.state_store(self.context) is not None:
+            with suppress(Exception):
+                self._variable.delete_if_only(TaskTry(self.task, wait_spec.try_token).id)
+        elif wait_spec.try_token is not None:
             self._variable.tidy_after_the_task(left_nothing=is_gone)
         elif is_complete and wait_spec.has_cleanup:
             self._update_variable(lambda found: replace(found, locations=(), waits_for=None))
             self._variable.tidy_after_the_task(left_nothing=True)
             if wait_spec.submitter is not None and is_gone:
                 with suppress(Exception):
-                    VariableStore(wait_spec.submitter.task).delete_if_only(wait_spec.submitter.id)
+                    if task_has_ended(compat.state_of(wait_spec.submitter.task)):
+                        VariableStore(wait_spec.submitter.task).delete_if_only(wait_spec.submitter.id)
 
     def _run_cleanup(self, work: Callable[[Cluster], Awaitable[_T]]) -> _T | None:
         try:

@@ -13,6 +13,7 @@ from airflow_spark_lifecycle import SparkJobError, compat
 from airflow_spark_lifecycle.compat import AirflowFailException, AirflowTaskTimeout
 from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.resources import is_deleting
+from airflow_spark_lifecycle.model.identity import TaskTry
 from airflow_spark_lifecycle.tasks import store
 from airflow_spark_lifecycle.triggers import deferred_wait
 from tests.scenarios import test_sensor
@@ -110,7 +111,7 @@ def test_the_variable_stays_only_while_it_is_needed(world, task, has_store, argu
         return [each for each in map(json.loads, tasks.VARIABLES.values()) if each["task"]["run_id"] == world.name]
 
     job = task(Job(AT_ONCE), has_store=has_store, **arguments)
-    for state, expected in (("up_for_retry", 1), ("success", len(arguments))):
+    for state, expected in (("up_for_retry", int(bool(arguments) or not has_store)), ("success", len(arguments))):
         job.start().result()
         job.state = state
         store.task_has_reported()
@@ -271,6 +272,53 @@ def test_a_retry_after_the_retention_period_does_not_run_a_job_that_may_have_suc
     assert (retry.outcome["state"], retry.outcome["cause"]) == ("lost", "end_unknown")
     assert isinstance(retry.error(), AirflowFailException)
     world.assert_nothing_left(drivers=1)
+
+
+def test_a_connection_that_cannot_be_used_leaves_no_variable(world, task):
+    assert task(kubernetes_conn_id="misspelt").start().error()
+
+    assert not any(world.name in each for each in list(tasks.VARIABLES.values()))
+
+
+def test_a_test_run_on_airflow_2_has_nothing_to_do_with_the_real_task(world, task, monkeypatch):
+    real = task(retries=1, has_store=False)
+    left_to_a_retry(real)
+    before = dict(tasks.VARIABLES)
+    with monkeypatch.context() as patch:
+        patch.setattr(tasks.TaskInstance, "test_mode", True, raising=False)
+        tried = task(Job(AT_ONCE), has_store=False)
+        tried.dag_run = real.dag_run
+        tried.start().result()
+
+    assert before == tasks.VARIABLES
+    assert_adopts(world, real)
+
+
+def test_a_clear_during_the_clean_up_runs_the_job_again_although_airflow_does_not_show_it(world, task, monkeypatch):
+    monkeypatch.setattr(compat, "COUNTS_EVERY_CLEAR", False)
+    job = task(retries=None, has_store=False)
+    run = job.start()
+    run.until_logged("is running")
+    job.state = "restarting"
+    world.exit(world.running_driver())
+    run.join()
+    run = job.start()
+    world.exit(world.running_driver(2), 3)
+
+    assert run.outcome["exit_code"] == 3
+
+
+def test_a_cleared_task_does_not_submit_beside_a_job_of_the_first_release(world, task, monkeypatch):
+    job = task(wait_for_completion=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(TaskTry, "new_submission", lambda _: uuid.uuid4().hex)
+        job.start().result()
+    driver = world.running_driver()
+    job.clear()
+    job.dag_run.start_date = clock.now()
+
+    assert driver["metadata"]["name"] in str(job.start().error())
+    assert len(world.applications.latest()) == 1
 
 
 def test_a_retry_does_not_submit_beside_the_job_of_spark_kubernetes_operator(world, task):

@@ -13,7 +13,6 @@ from airflow.providers.cncf.kubernetes.sensors.spark_kubernetes import SparkKube
 from airflow_spark_lifecycle import ManifestError, SparkApplicationOperator, SparkApplicationSensor
 from airflow_spark_lifecycle.compat import BaseOperator, BaseSensorOperator
 from airflow_spark_lifecycle.operators.legacy_args import IGNORED, REFUSED
-from tests.support.tasks import stand_in_for_airflow
 from tests.switching.offline import APACHE, STACKABLE, manifest, sent
 
 PAGE = Path(__file__).parents[2] / "docs" / "guides" / "migration.md"
@@ -201,8 +200,7 @@ def test_namespace_is_the_arguments_then_the_manifests_then_the_connections(monk
     ]
 
 
-def test_pods_get_the_same_labels_as_there(monkeypatch):
-    stand_in_for_airflow(monkeypatch)
+def test_pods_get_the_same_labels_as_there():
     task = operator(task_id="Ünïcode." + "x" * 80)
     ti = type(
         "Mapped", (), {"dag_id": "日本語", "task_id": task.task_id, "run_id": "manual__2026-01-02T03:04:05+00:00"}

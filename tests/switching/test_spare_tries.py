@@ -57,14 +57,14 @@ def test_airflows_own_default_counts_as_set(monkeypatch):
 
 def test_retries_that_a_policy_sets_later_are_real():
     task = make("native")
-    assert task._has_spare_tries
+    assert task.has_spare_tries
     task.retries = 2
 
-    assert not task._has_spare_tries
+    assert not task.has_spare_tries
 
 
 def test_an_instance_of_a_mapped_task_knows_that_its_tries_are_spare():
-    assert make("mapped").unmap({"application": "job.py"})._has_spare_tries
+    assert make("mapped").unmap({"application": "job.py"}).has_spare_tries
 
 
 @pytest.mark.parametrize("kind", ["manifest", "native", "decorated", "mapped"])

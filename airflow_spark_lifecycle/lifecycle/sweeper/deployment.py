@@ -15,8 +15,9 @@ from airflow_spark_lifecycle.lifecycle.cleanup import clean_up_after_kill
 from airflow_spark_lifecycle.lifecycle.sweeper.namespace import Connect, Database, NamespaceSweeper
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model import metadata_keys
-from airflow_spark_lifecycle.model.identity import try_id_of
+from airflow_spark_lifecycle.model.identity import TaskIdentity, try_id_of
 from airflow_spark_lifecycle.model.sweep import DEFAULT_RETENTION_SECONDS
+from airflow_spark_lifecycle.model.task_state import TaskRow
 from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable, variable_key
 from airflow_spark_lifecycle.model.wait_spec import task_has_ended
 
@@ -24,6 +25,8 @@ _POLL_SECONDS = 5
 # A Variable outlasts its task's objects, since a Spark operator can create a driver long after its application went.
 _VARIABLE_STAYS_SECONDS = 300
 _IDLE_SECONDS = 600
+# On a cluster that was removed, or that only workers can reach.
+_GIVE_UP_SECONDS = 7 * 24 * 3600
 _PAUSE_AFTER_ERROR_SECONDS = 30
 
 
@@ -65,12 +68,12 @@ class DeploymentSweeper:
         variables = {variable_key(each.task): each for each in await self._database.variables()}
         # Nothing is due for a sensor's outcome until it expires.
         active = {key: each for key, each in variables.items() if each.locations or not _is_kept(each)}
-        tasks = {swept.task_to_ask_about for some in targets.values() for swept in some}
+        tasks = {swept.task for some in targets.values() for swept in some}
         rows = await self._database.task_rows({*filter(None, tasks), *(each.task for each in active.values())})
         for where, some in targets.items():
             self._namespaces[where].learn(some, variables, rows)
         self._follow({location for each in active.values() for location in each.locations})
-        self._wind_up({key: each for key, each in active.items() if task_has_ended(rows[each.task].state)})
+        self._wind_up({key: each for key, each in active.items() if task_has_ended(rows[each.task].state)}, rows)
         problems = "\n".join(sorted(filter(None, (each.problem for each in self._namespaces.values()))))
         if problems != self._reported:
             await self._database.report_problems(problems)
@@ -91,18 +94,21 @@ class DeploymentSweeper:
             if now > namespace.needed_at + (0 if namespace.problem else _IDLE_SECONDS):
                 self._namespaces.pop(where).close()
 
-    def _wind_up(self, ended: Mapping[str, TaskVariable]) -> None:
+    def _wind_up(self, ended: Mapping[str, TaskVariable], rows: Mapping[TaskIdentity, TaskRow]) -> None:
         for key, (variable, ending) in list(self._endings.items()):
             if ended.get(key) != variable or ending.done():
                 ending.cancel()
                 del self._endings[key]
         for key in sorted(ended.keys() - self._endings.keys()):
-            self._endings[key] = ended[key], asyncio.create_task(self._after_task(ended[key]))
+            variable = ended[key]
+            self._endings[key] = variable, asyncio.create_task(self._after_task(variable, rows[variable.task]))
 
-    async def _after_task(self, variable: TaskVariable) -> None:
+    async def _after_task(self, variable: TaskVariable, row: TaskRow) -> None:
         """Does what a sensor's kill would have, and deletes the Variable once nothing of its task is left."""
         try:
-            if (wait_spec := variable.waits_for) is not None:
+            # A sensor that was cleared, and then skipped or failed for another task's sake, was not killed.
+            was_waiting = row.state != "upstream_failed" and row.max_tries in (None, variable.task.max_tries)
+            if (wait_spec := variable.waits_for) is not None and was_waiting:
                 async with self._connect(variable.locations[-1]) as cluster:
                     # The task's own kill gets time to do it. A clear may come meanwhile, which cancels this.
                     await asyncio.sleep(_POLL_SECONDS)
@@ -122,8 +128,10 @@ class DeploymentSweeper:
             await asyncio.sleep(_PAUSE_AFTER_ERROR_SECONDS)
 
     async def _has_objects(self, variable: TaskVariable, location: Location) -> bool:
-        submissions = self._namespaces[_namespace_of(location)].submissions
-        if any(try_id_of(each) in variable.try_ids for each in submissions):
+        namespace = self._namespaces[_namespace_of(location)]
+        if namespace.seconds_out_of_reach > _GIVE_UP_SECONDS:
+            return False
+        if any(try_id_of(each) in variable.try_ids for each in namespace.submissions):
             return True
         # A watch may lag or have failed, so absence is confirmed.
         task = replace(variable.task, deployment_id=location.deployment_id)

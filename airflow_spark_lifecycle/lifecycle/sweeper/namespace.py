@@ -57,6 +57,11 @@ class NamespaceSweeper:
         self._states: dict[ApplicationRef, str | None] = {}
         self.needed_at = 0.0
         self.problem: str | None = None
+        self._problem_since = 0.0
+
+    @property
+    def seconds_out_of_reach(self) -> float:
+        return asyncio.get_running_loop().time() - self._problem_since if self.problem else 0
 
     @property
     def submissions(self) -> list[str | None]:
@@ -84,7 +89,7 @@ class NamespaceSweeper:
     ) -> None:
         before, self._states = self._states, {}
         for swept in targets:
-            variable, task = variables.get(swept.variable_key), swept.task_to_ask_about
+            variable, task = variables.get(swept.variable_key), swept.task
             state = self._states[swept.target] = task_state(
                 swept, self._where.deployment_id, variable, rows[task] if task else None
             )
@@ -98,7 +103,7 @@ class NamespaceSweeper:
         return "running" if swept.application is None else NOT_OURS
 
     async def _ask(self, swept: SweepTarget) -> str | None:
-        variable, task = await self._database.variable(swept.variable_key), swept.task_to_ask_about
+        variable, task = await self._database.variable(swept.variable_key), swept.task
         row = (await self._database.task_rows([task]))[task] if task else None
         return task_state(swept, self._where.deployment_id, variable, row)
 
@@ -113,6 +118,7 @@ class NamespaceSweeper:
                 problem = f"Can't sweep namespace {where.namespace} with connection {where.kubernetes_conn_id}. {why}"
                 if self.problem is None:
                     self._task_log.warning(problem)
+                    self._problem_since = asyncio.get_running_loop().time()
                 self._controller, self.problem = None, problem
             await backoff.pause()
 
