@@ -22,6 +22,8 @@ FILES = {
         CREATE TABLE t (begin INT, `a;b` STRING) USING parquet;
         INSERT INTO t VALUES (1, 'it\'s;'), (2, 'back\\'), (3, r'raw\'), (4, '${greeting} é'), (5, NULL);
         SELECT assert_true(count(*) = 5) FROM t;
+        -- Switched off: \
+        DROP TABLE t;
         SHOW TABLES;
         SELECT /*+ COALESCE(1) */ CASE WHEN begin > 0 THEN `a;b` END AS text FROM t ORDER BY begin -- the; end
     """,

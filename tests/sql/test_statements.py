@@ -1,14 +1,13 @@
 """Splitting a file of Spark SQL."""
 
 import ast
-import subprocess
-import sys
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_spark_lifecycle.backends.sql import sql_files
+from airflow_spark_lifecycle.backends.sql.runner import unpacked
 from airflow_spark_lifecycle.backends.sql.statements import MAX_SQL_BYTES, split_statements
 from airflow_spark_lifecycle.errors import ManifestError
 
@@ -32,6 +31,8 @@ WHOLE = [
     "SET spark.sql.warehouse.dir=s3a://lake/warehouse",
     "SET a.b=`x;/*`",
     "SET",
+    "SELECT X'${hivevar:key}'",
+    "ADD JAR file:///opt/a--b/*",
     "SELECT '${env:NAME}', ${a.b}",
     "SHOW TABLES LIKE 'a;b'",
     "ADD JAR /opt/a.jar",
@@ -62,10 +63,44 @@ def test_statements_come_back_in_order_with_their_lines(parts):
 
 @pytest.mark.parametrize(
     "script",
-    ["BEGIN\n  DECLARE x INT;\n  SET x = 1;\nEND;", "a: begin SELECT 1; END", "CREATE FUNCTION f() AS $$ a; b $$;"],
+    [
+        "BEGIN\n  DECLARE x INT;\n  SET x = 1;\nEND",
+        "a: begin SELECT 1; END a",
+        "BEGIN END",
+        "BEGIN NOT ATOMIC BEGIN END; b: BEGIN SELECT 1; END b; END",
+        "BEGIN IF a THEN BEGIN SELECT 1; END; ELSE SELECT CASE WHEN b THEN 1 END; END IF; END",
+        "BEGIN REPEAT BEGIN SELECT 1; END; UNTIL a END REPEAT; WHILE a DO LOOP LEAVE b; END LOOP; END WHILE; END",
+        "BEGIN DECLARE EXIT HANDLER FOR DIVIDE_BY_ZERO BEGIN SELECT 1; END; CASE WHEN a THEN SELECT 1; END CASE; END",
+        "BEGIN SELECT begin, end, CASE WHEN a THEN begin ELSE t.begin END, CASE WHEN a THEN begin END FROM t; END",
+        "CREATE FUNCTION f() AS $$ a; it's $$",
+        "CREATE FUNCTION f() AS $py$ a; $$ $py$",
+    ],
 )
-def test_a_script_or_a_body_takes_the_rest_of_the_file(script):
-    assert split_statements("a.sql", f"USE a;\n{script}\n") == [(1, "USE a"), (2, script)]
+def test_a_script_or_a_body_is_one_statement(script):
+    assert [each.text for each in split_statements("a.sql", f"USE a;\n{script};\nUSE b")] == ["USE a", script, "USE b"]
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "-- off: \\\nDROP TABLE visits;\n",
+        "/*/* a */ */\n",
+        "/*\n/* a */*/\n",
+        "/* /*+ a */",
+        "-- a.sql\n\ufeff-- b.sql\n\ufeff",
+    ],
+    ids=["continued", "nested at once", "closed at once", "hint inside", "joined files"],
+)
+def test_what_is_commented_out_does_not_run(before):
+    for text in (before, before.replace("\n", "\r\n")):
+        assert [each.text for each in split_statements("a.sql", f"{text}SELECT 1;")] == ["SELECT 1"]
+
+
+@pytest.mark.parametrize("filler", ["\t", "\\\\", "\0"], ids=ascii)
+def test_the_largest_file_fits_into_a_secret(filler):
+    job = sql_files("a.sql", f"SELECT '{filler * (MAX_SQL_BYTES // len(filler) - 10)}'")
+
+    assert len(job.files[job.main]) < 2**20
 
 
 @pytest.mark.parametrize("text", ["", " \n", ";;", "-- SELECT 1;", "/* SELECT 1; */\n;"])
@@ -93,11 +128,5 @@ def test_sql_stays_text_in_the_program():
 
     *_, statements, call = ast.parse(job.files[job.main], feature_version=(3, 8)).body
 
-    assert ast.literal_eval(statements.value) == [(1, text)]
+    assert unpacked(statements.value.args[0].value) == [[1, text]]
     assert call.value.args[0].value == "it's.sql"
-
-
-def test_importing_loads_no_parser():
-    code = "import sys, airflow_spark_lifecycle.backends.sql; sys.exit('sqlglot' in sys.modules)"
-
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

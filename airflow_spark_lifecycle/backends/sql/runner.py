@@ -5,6 +5,9 @@ This file is copied to the driver pod alone, so it may use only PySpark and the 
 
 from __future__ import annotations
 
+import base64
+import json
+import zlib
 from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
@@ -22,6 +25,10 @@ Caller = Callable[..., Any]
 
 class StatementFailed(Exception):
     pass
+
+
+def unpacked(packed: bytes) -> Any:
+    return json.loads(zlib.decompress(base64.b85decode(packed)))
 
 
 def main(name: str, statements: Sequence[tuple[int, str]]) -> None:

@@ -1,14 +1,16 @@
 """Splits Spark SQL at its semicolons. Whether a statement is valid is for Spark to say."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from airflow_spark_lifecycle.backends.sql.lexer import NeverClosed, tokens_of
 from airflow_spark_lifecycle.errors import ManifestError
 
 MAX_SQL_BYTES = 900_000
 """What fits into a Secret, with room for the program that runs it."""
-_SCRIPT = re.compile(r"(?:\w++\s*+:\s*+)?BEGIN\b", re.IGNORECASE)
+_BEFORE_A_BLOCK = (";", ":", "ATOMIC", "BEGIN", "DO", "ELSE", "LOOP", "REPEAT", "THEN")
+_OTHER_ENDS = ("CASE", "FOR", "IF", "LOOP", "REPEAT", "WHILE")
 
 
 class Statement(NamedTuple):
@@ -20,7 +22,7 @@ class Statement(NamedTuple):
 def split_statements(name: str, sql_text: str) -> list[Statement]:
     if len(sql_text) > MAX_SQL_BYTES or len(sql_text.encode(errors="replace")) > MAX_SQL_BYTES:
         raise ManifestError(f"{name} is over {MAX_SQL_BYTES:,} bytes. Split it among several tasks.")
-    text = re.sub(r"\r\n?", "\n", sql_text.removeprefix("\ufeff"))
+    text = re.sub(r"\r\n?", "\n", sql_text)
     statements, line, counted = [], 1, 0
     for start, end in _spans(name, text):
         line, counted = line + text.count("\n", counted, start), start
@@ -31,33 +33,35 @@ def split_statements(name: str, sql_text: str) -> list[Statement]:
 
 
 def _spans(name: str, text: str) -> Iterator[tuple[int, int]]:
-    # Importing sqlglot takes a tenth of a second, which parsing a DAG shouldn't pay.
-    # sqlparse, which Airflow brings, misreads Spark's '\\', r'\' and nested comments.
-    from sqlglot import TokenType
-    from sqlglot.dialects.spark import Spark
-    from sqlglot.errors import TokenError
-
-    tokenizer = Spark.Tokenizer(dialect=Spark())
     try:
-        tokens = tokenizer.tokenize(text)
-    except TokenError:
-        # The library's message quotes the text, which may hold a secret.
-        read = max((token.end + 1 for token in tokenizer.tokens), default=0)
-        line = text.count("\n", 0, len(text) - len(text[read:].lstrip())) + 1
+        tokens = list(tokens_of(text))
+    except NeverClosed as error:
+        line = text.count("\n", 0, error.start) + 1
         raise ManifestError(
-            f"{name} can't be split into statements from line {line} on: a quote or a /* comment is never closed, "
-            "or a literal is malformed. In SET, put a value with such characters between backticks."
+            f"{name} can't be split into statements from line {line} on: a quote or a /* comment is never closed. "
+            "In SET, put a value with such characters between backticks."
         ) from None
-    start = None
-    for token in tokens:
-        if token.token_type == TokenType.SEMICOLON:
-            if start is not None:
-                yield start, token.start
-            start = None
-            continue
-        start = token.start if start is None else start
-        # These have semicolons inside, and take the rest of the file.
-        if text.startswith("$$", token.start) or (token.start == start and _SCRIPT.match(text, start)):
-            break
-    if start is not None:
-        yield start, len(text)
+    words, first = [*(token.text.upper() for token in tokens), ";", ";"], 0
+    while first < len(tokens):
+        end = words.index(";", _end_of_script(words, first))
+        if end > first:
+            yield tokens[first].start, tokens[end].start if end < len(tokens) else len(text)
+        first = end + 1
+
+
+def _end_of_script(words: Sequence[str], first: int) -> int:
+    """Where the BEGIN ... END that starts at `first` ends, or `first` if there is none. It has semicolons inside."""
+    begin = first + 2 if words[first] != ";" and words[first + 1] == ":" else first
+    if words[begin] != "BEGIN":
+        return first
+    depth, opened_at, is_handler = 1, begin, False
+    # BEGIN and END can be names too, and END also ends a CASE.
+    for index in range(begin + 1, len(words) - 2):
+        before, word, after = words[index - 1 : index + 2]
+        is_handler = word == "HANDLER" or (is_handler and word != ";")
+        if word == "BEGIN" and (is_handler or before in _BEFORE_A_BLOCK) and after not in ("ELSE", "WHEN"):
+            depth, opened_at = depth + 1, index
+        elif word == "END" and (before in (";", "ATOMIC") or opened_at == index - 1) and after not in _OTHER_ENDS:
+            if (depth := depth - 1) == 0:
+                return index
+    return len(words) - 2
