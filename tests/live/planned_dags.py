@@ -25,12 +25,12 @@ def pause_after_submitting(context):
     kind = type(context["ti"])
     push = kind.xcom_push
 
-    def slow_push(ti, key, value):
+    def slow_push(ti, key, value, **options):
         if key == WAIT_SPEC_KEY:
             print("The worker pauses.", flush=True)
             while not Path(os.environ["AIRFLOW_HOME"], "unpaused", ti.task_id).exists():
                 time.sleep(0.1)
-        push(ti, key, value)
+        push(ti, key, value, **options)
 
     kind.xcom_push = slow_push
 
