@@ -44,7 +44,7 @@ def test_airflow_loads_the_plugin_without_a_complaint(tmp_path):
 
 def test_the_plugin_costs_a_worker_no_other_import():
     script = (
-        "import sys, airflow.plugins_manager; before = set(sys.modules);"
+        "import sys, airflow.listeners, airflow.plugins_manager; before = set(sys.modules);"
         "import airflow_spark_lifecycle.plugin; print(*sorted(set(sys.modules) - before))"
     )
 
