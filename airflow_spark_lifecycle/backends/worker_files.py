@@ -4,6 +4,7 @@ import glob
 import io
 import os
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -15,6 +16,9 @@ from airflow_spark_lifecycle.errors import ManifestError
 # No source code shrinks this much, so a larger folder is refused without being read.
 _MAX_UNZIPPED_BYTES = 32 * MAX_BYTES
 _BYTECODE = "__pycache__"
+_ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
+# Many folders may link to a shared one. Folders that link to each other multiply far beyond this.
+_MAX_COPIES = 100
 
 
 class FileCollector:
@@ -47,6 +51,7 @@ class FileCollector:
             name, content = f"{path.name}.zip", _zipped(setting, path)
         else:
             name, content = path.name, read_bytes(setting, path)
+            _check_name(setting, path)
         if name not in self.files:
             self._bytes_read += len(content)
         if self._bytes_read > MAX_BYTES:
@@ -85,16 +90,19 @@ def _zipped(setting: str, package: Path) -> bytes:
     """The same files always give the same bytes: every entry has the format's earliest date."""
     if not package.name.isidentifier():
         raise ManifestError(f"{setting}: Python can't import a package called {package.name!r}. Give its own folder.")
-    buffer, unzipped = io.BytesIO(), 0
+    buffer, sizes, copies = io.BytesIO(), Counter[Path](), Counter[Path]()
     try:
         with zipfile.ZipFile(buffer, "w") as archive:
             for path in _contents(package):
+                _check_name(setting, path)
+                if path.is_dir():
+                    _check_folder(setting, package, path, copies)
                 # Python finds a package with no __init__.py only if its folder has an entry.
                 entry = zipfile.ZipInfo(path.relative_to(package.parent).as_posix() + "/" * path.is_dir())
                 entry.external_attr = (0o40755 if entry.is_dir() else 0o100644) << 16
-                unzipped += path.stat().st_size
-                if unzipped > _MAX_UNZIPPED_BYTES or buffer.tell() > MAX_BYTES:
-                    raise _too_large(setting, package)
+                sizes[package.joinpath(*path.relative_to(package).parts[:1])] += path.stat().st_size
+                if sizes.total() > _MAX_UNZIPPED_BYTES or buffer.tell() > MAX_BYTES:
+                    raise _too_large(setting, sizes.most_common(1)[0][0])
                 archive.writestr(entry, b"" if entry.is_dir() else path.read_bytes(), zipfile.ZIP_DEFLATED)
             if not any(name.endswith(".py") for name in archive.namelist()):
                 raise ManifestError(f"{setting}: the folder {str(package)!r} has no Python file.")
@@ -115,6 +123,27 @@ def _contents(folder: Path, parents: frozenset[Path] = frozenset()) -> Iterator[
             yield from _contents(path, parents | {real})
         elif path.is_file():
             yield path
+
+
+def _check_name(setting: str, path: Path) -> None:
+    try:
+        path.name.encode()
+    except UnicodeEncodeError:
+        raise ManifestError(f"{setting}: the name of {str(path)!r} is not UTF-8. Rename it.") from None
+
+
+def _check_folder(setting: str, package: Path, folder: Path, copies: Counter[Path]) -> None:
+    if any((folder / marker).exists() for marker in _ENVIRONMENT_MARKERS):
+        raise ManifestError(
+            f"{setting}: {str(folder)!r} is a virtual environment, which can't be shipped in a package. "
+            "Move it out, and install what the job needs in the image."
+        )
+    copies[real := folder.resolve()] += 1
+    if copies[real] > _MAX_COPIES:
+        raise ManifestError(
+            f"{setting}: the links in {str(package)!r} lead to {str(real)!r} more than {_MAX_COPIES} times, "
+            "and each would ship a copy. Remove the links between its folders."
+        )
 
 
 def _unreadable(setting: str, path: Path, error: OSError) -> ManifestError:

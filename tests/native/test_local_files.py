@@ -1,3 +1,4 @@
+import itertools
 import os
 import random
 import subprocess
@@ -76,7 +77,7 @@ def test_the_limit_is_on_the_zipped_package_and_says_what_to_do(folder):
     assert ship_local_files(job(py_files="lib"), base=folder).shipped_files.keys() == {"lib.zip"}
 
     (folder / "lib" / "model.bin").write_bytes(random.Random(0).randbytes(MAX_BYTES))
-    with pytest.raises(ManifestError, match=r"py_files .*lib' the job's files pass .* local:///path, or .* s3a://"):
+    with pytest.raises(ManifestError, match=r"py_files .*lib/\S+' the job's files pass .* local:///path, or .* s3a://"):
         ship_local_files(job(py_files="lib"), base=folder)
 
 
@@ -104,3 +105,39 @@ def test_a_properties_file_and_the_template_that_it_names_are_read(folder, encod
 def test_a_file_that_cannot_be_shipped_is_named(folder, arguments, message):
     with pytest.raises(ManifestError, match=message):
         ship_local_files(job(**arguments), base=folder)
+
+
+@pytest.mark.parametrize("arguments", [{"py_files": "lib"}, {"files": "lib/*.csv"}])
+def test_a_file_whose_name_is_not_utf_8_is_named(folder, arguments):
+    (folder / "lib" / os.fsdecode("café.csv".encode("latin-1"))).touch()
+    with pytest.raises(ManifestError, match=r"lib/caf\\udce9.csv' is not UTF-8"):
+        ship_local_files(job(**arguments), base=folder)
+
+
+@pytest.mark.parametrize("marker", ["pyvenv.cfg", "conda-meta"])
+def test_a_virtual_environment_in_a_package_is_named(folder, marker):
+    (folder / "lib" / "env").mkdir()
+    (folder / "lib" / "env" / marker).touch()
+    with pytest.raises(ManifestError, match="lib/env' is a virtual environment"):
+        ship_local_files(job(py_files="lib"), base=folder)
+
+
+def test_the_largest_part_of_a_package_that_is_too_large_is_named(folder):
+    (folder / "lib" / "assets").mkdir()
+    for n in range(5):
+        (folder / "lib" / "assets" / f"{n}.bin").write_bytes(random.Random(n).randbytes(MAX_BYTES // 4))
+    with pytest.raises(ManifestError, match="lib/assets'"):
+        ship_local_files(job(py_files="lib"), base=folder)
+
+
+def test_folders_may_link_to_a_shared_one_but_not_all_to_each_other(folder):
+    parts = [folder / "shop" / f"part{n}" for n in range(12)]
+    for part in parts:
+        part.mkdir(parents=True)
+        (part / "lib").symlink_to(folder / "lib")
+    assert b"shop/part11/lib/a.py" in ship_local_files(job(py_files="shop"), base=folder).shipped_files["shop.zip"]
+
+    for part, other in itertools.permutations(parts, 2):
+        (part / other.name).symlink_to(other)
+    with pytest.raises(ManifestError, match=r"links in .*shop' lead to .* more than 100 times"):
+        ship_local_files(job(py_files="shop"), base=folder)
