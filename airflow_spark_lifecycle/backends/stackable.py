@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from airflow_spark_lifecycle.backends.editors.stackable import StackableEditor
+from airflow_spark_lifecycle.backends.editors.stackable import StackableEditor, escape_arguments
 from airflow_spark_lifecycle.backends.manifest import ManifestBackend, add_env, append_once, section
 from airflow_spark_lifecycle.backends.protocol import TrackingMetadata
 from airflow_spark_lifecycle.errors import ManifestError
@@ -65,6 +65,7 @@ class Stackable(ManifestBackend):
     def prepare(self, manifest: Object, tracking: TrackingMetadata) -> frozenset[str]:
         if manifest["spec"].get("mode") == "client":
             raise ManifestError("spec.mode is client, so there would be no driver pod to follow. Use cluster.")
+        escape_arguments(manifest["spec"])
         # A SparkApplicationTemplate can replace a role's podOverrides and envOverrides, but not sparkConf or env.
         # The operator pastes sparkConf into a bash script: these keys and values are names, which need no quoting.
         self.label_pods(manifest, tracking.labels)

@@ -112,6 +112,7 @@ def redact(text: str, secrets: Iterable[str] = ()) -> str:
 
 def _forms(secret: str) -> Iterator[str]:
     yield from (secret, secret.strip(), unquote(secret))
+    yield re.sub(r"\\(.)", r"\1", secret)  # Stackable's arguments are escaped for bash.
     yield from (part[part.lastindex or 0] for part in _PART.finditer(secret))
 
 

@@ -27,12 +27,24 @@ _ONLY_AS_FIELDS = {
     **{f"{K8S}.authenticate.{role}.serviceAccountName": f"{role}.serviceAccount" for role in ROLES},
 }
 _DEPS = {"spark.submit.pyFiles": "pyFiles", "spark.files": "files"}
-# The operator puts most fields after sparkConf, so that they win anyway. These come before it, or are the webhook's.
+_DYNAMIC = "spark.dynamicAllocation"
+# The operator sizes a batch scheduler's gang from these fields, and not from sparkConf.
+_SIZE_FIELDS = {
+    **{f"spark.{role}.{name}": f"{role}.{name}" for role in ROLES for name in ("cores", "memory", "memoryOverhead")},
+    **{f"{K8S}.{role}.request.cores": f"{role}.coreRequest" for role in ROLES},
+    **{f"{K8S}.{role}.limit.cores": f"{role}.coreLimit" for role in ROLES},
+    **{f"{_DYNAMIC}.{name}": f"dynamicAllocation.{name}" for name in ("initialExecutors", "minExecutors")},
+    "spark.executor.instances": "executor.instances",
+    f"{K8S}.memoryOverheadFactor": "memoryOverheadFactor",
+}
+# The operator puts most fields after sparkConf, so that they win anyway. These come before it, are the webhook's,
+# aren't passed on when false, or may be written here.
 _PROPERTY_FIELDS = {
     **{path: (key,) for key, path in _ONLY_AS_FIELDS.items()},
     **{f"deps.{field}": (key,) for key, field in _DEPS.items()},
     "imagePullPolicy": (f"{K8S}.container.image.pullPolicy",),
-    "memoryOverheadFactor": (f"{K8S}.memoryOverheadFactor",),
+    **{path: (key,) for key, path in _SIZE_FIELDS.items()},
+    "dynamicAllocation.enabled": (f"{_DYNAMIC}.enabled",),
 }
 
 
@@ -58,6 +70,36 @@ class KubeflowEditor(ManifestEditor):
             *parents, field = _ONLY_AS_FIELDS[key].split(".")
             section(self.spec, *parents)[field] = properties[key]
         super().add_properties({key: value for key, value in properties.items() if key not in _ONLY_AS_FIELDS})
+        has_gang = self.spec.get("batchScheduler") or self.spec.get("batchSchedulerOptions")
+        if properties.get(f"{_DYNAMIC}.enabled", "").lower() == "true" and (
+            has_gang or self.spec.get("dynamicAllocation")
+        ):
+            self._enable_dynamic_allocation()
+        if has_gang:
+            for key in properties.keys() & _SIZE_FIELDS.keys():
+                self._set_size(_SIZE_FIELDS[key], properties[key].strip())
+
+    def _enable_dynamic_allocation(self) -> None:
+        """The operator ignores that block unless the block itself is enabled, and then turns shuffle tracking on."""
+        block = section(self.spec, "dynamicAllocation")
+        block["enabled"] = True
+        if str(self.conf.get(f"{_DYNAMIC}.shuffleTracking.enabled")).lower() == "false":
+            block.setdefault("shuffleTrackingEnabled", False)
+
+    def _set_size(self, path: str, text: str) -> None:
+        """What a field can't hold stays only in sparkConf."""
+        *parents, field = path.split(".")
+        if parents == ["dynamicAllocation"] and not dig(self.spec, *parents, "enabled"):
+            return
+        if field in ("cores", "instances", "initialExecutors", "minExecutors"):
+            if re.fullmatch(r"[1-9][0-9]{0,8}", text):
+                section(self.spec, *parents)[field] = int(text)
+        elif field in ("memory", "memoryOverhead"):
+            # Spark reads either case. For Volcano it is a Kubernetes quantity, where 2g is invalid and m is milli.
+            if size := re.fullmatch(r"([0-9]+)(?:([KMGT])B?)?", text.upper()):
+                section(self.spec, *parents)[field] = size[1] + (size[2] or "M").replace("K", "k")
+        else:
+            section(self.spec, *parents)[field] = text
 
     def set_python_file(self, uri: str) -> None:
         super().set_python_file(uri)

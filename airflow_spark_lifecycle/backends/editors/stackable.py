@@ -48,13 +48,20 @@ _PROPERTY_FIELDS = {
     "logFileDirectory": ("spark.eventLog.enabled", "spark.eventLog.dir"),
 }
 
+# The operator sets these for both roles, and the same key in sparkConf replaces them.
+_CLASS_PATH = "/stackable/spark/extra-jars/*"
+_DEFAULT_JAVA_OPTIONS = "-Dlog4j.configurationFile=/stackable/log_config/log4j2.properties"
+# Text in single quotes, in double quotes or after a backslash, or else one character that bash may act on.
+_SHELL_SYNTAX = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|['"\\$`;&|<>(){}\[*?~#\n]""", re.DOTALL)
+_VARIABLE = re.compile(r"\$[{(]?(\w+)")
+
 
 class StackableEditor(ManifestEditor):
     template_path = "{role}.podOverrides"
     arguments_field = "args"
     property_fields = _PROPERTY_FIELDS
     version_path = ("sparkImage", "productVersion")
-    driver_class_path = "/stackable/spark/extra-jars/*"
+    driver_class_path = _CLASS_PATH
 
     def own_properties(self) -> Iterator[str]:
         yield from super().own_properties()
@@ -71,6 +78,24 @@ class StackableEditor(ManifestEditor):
                 raise ManifestError("profile.image needs spec.sparkImage.productVersion, the image's version of Spark.")
             self.spec["sparkImage"]["custom"] = image
         super().add_properties({_quoted(key): value for key, value in properties.items() if key != IMAGE})
+        for role in ROLES:
+            self._keep_operators_own(role, properties)
+
+    def _keep_operators_own(self, role: str, added: Mapping[str, str]) -> None:
+        """Its class path has the job's extra jars, and its Java options the logging and the S3 trust store."""
+        conf = self.spec.get("sparkConf") or {}
+        class_path, default, extra = (
+            f"spark.{role}.{name}" for name in ("extraClassPath", "defaultJavaOptions", "extraJavaOptions")
+        )
+        if class_path in added:
+            conf[class_path] = ":".join(filter(None, [conf[class_path], _CLASS_PATH]))
+        if default in added:
+            conf[default] = f"{_DEFAULT_JAVA_OPTIONS} {conf[default]}"
+        if extra in added and self.merges_templates():
+            # A template that has this role would drop the manifest's jvmArgumentOverrides.
+            conf[default] = f"{conf.get(default, _DEFAULT_JAVA_OPTIONS)} {conf.pop(extra)}"
+        elif extra in added:
+            append_once(section(self.spec, role, "jvmArgumentOverrides"), "add", conf.pop(extra))
 
     def escaped(self, value: str) -> str:
         return _quoted(value)
@@ -91,6 +116,38 @@ class StackableEditor(ManifestEditor):
         # The submit Job needs them too.
         for name in defaults.pull_secrets(profile, ()):
             append_once(section(self.spec, "sparkImage"), "pullSecrets", {"name": name})
+
+
+def escape_arguments(spec: Object) -> None:
+    """Bash still splits `spec.args` at spaces and reads quotes, as Stackable's examples need, but does nothing else."""
+    arguments = spec.get("args")
+    if not arguments or not isinstance(arguments, list) or not all(isinstance(each, str) for each in arguments):
+        return  # The API server refuses any other type.
+    variables = [each.get("name") for each in mappings_in(spec.get("env"))]
+
+    def escaped(match: re.Match[str]) -> str:
+        # Passing on such a name as text would give the job a wrong value, with no error.
+        name = _VARIABLE.match(match.string, match.start())
+        if name and name[1] in variables:
+            raise ManifestError(
+                f"spec.args names {name[1]} of spec.env, and no variable is expanded there. "
+                "Read it in the job, or use a Jinja template. For the text itself, put a backslash before the $."
+            )
+        if (text := match[0]) in ("'", '"', "\\"):
+            raise ManifestError(
+                "spec.args has a quote that isn't closed, or ends with a backslash. Stackable reads both as a shell "
+                "does, so put a backslash before one that is text."
+            )
+        if len(text) == 1:
+            return " " if text == "\n" else f"\\{text}"
+        quote = text[0]
+        if quote == '"':
+            text = re.sub(r"\\.|[$`]", escaped, text, flags=re.DOTALL)
+        # Empty quotes keep Kubernetes from reading `$(` and `$$`.
+        return re.sub(r"\$(?=[$(])", f"${quote}{quote}", text)
+
+    # A quote may close in a later entry, since the operator joins them.
+    spec["args"] = _SHELL_SYNTAX.sub(escaped, "\0".join(arguments)).split("\0")
 
 
 def _quoted(text: str) -> str:

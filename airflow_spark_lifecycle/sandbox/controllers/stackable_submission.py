@@ -2,6 +2,7 @@
 
 import copy
 import re
+import shlex
 from typing import Any
 
 from airflow_spark_lifecycle.kube.resources import JOBS, Object, Ref, Resource, dig
@@ -69,7 +70,7 @@ def plan(application: Object) -> spark_submit.Plan:
             # Every image is taken for the stock one.
             main_file=spec["mainApplicationFile"].replace("local:///stackable/spark/", "local:///opt/spark/"),
             main_class=spec.get("mainClass"),
-            arguments=" ".join(spec.get("args") or ()).split(),
+            arguments=_words(" ".join(spec.get("args") or ())),
             conf={key: str(value) for key, value in (conf | _through_bash(spec.get("sparkConf") or {})).items()},
             driver_template=_spark_template(application, "driver"),
             executor_template=_spark_template(application, "executor"),
@@ -86,6 +87,16 @@ def _through_bash(conf: Object) -> dict[str, str]:
         return re.sub(r'\\([\\"$`])|"', r"\1", str(text))
 
     return {read(key): read(value) for key, value in conf.items()}
+
+
+def _words(script: str) -> list[str]:
+    """Split as by bash, but nothing is expanded. `shlex` would keep some backslashes that bash drops."""
+    dropped = {"\\$": "$", "\\`": "`", "\\\n": ""}
+
+    def read(match: re.Match[str]) -> str:
+        return match[0] if match[0][0] == "'" else re.sub(r"(?s)\\.", lambda m: dropped.get(m[0], m[0]), match[0])
+
+    return shlex.split(re.sub(r"""(?s)'[^']*'|"(?:\\.|[^"\\])*"|\\.""", read, script))
 
 
 def _labels(name: str) -> dict[str, str]:
