@@ -12,6 +12,7 @@ from airflow_spark_lifecycle.kube.resources import dig
 from airflow_spark_lifecycle.sandbox.controllers import apache_submission, kubeflow_submission, stackable_submission
 from tests.native.planning import AWKWARD
 from tests.native.test_profile import GPU, SPOT, TEAM
+from tests.sql.packed import statements_in
 from tests.switching.offline import APACHE, KUBEFLOW, STACKABLE, sent
 
 K8S = "spark.kubernetes"
@@ -281,7 +282,7 @@ def test_a_sql_file_is_rendered_and_run_by_python(api_version, dag, tmp_path):
 
     [(name, program)] = secret_of(result, "-files").items()
     assert result.spec[MAIN_FIELDS[api_version]] == f"local:///opt/spark/shipped/{name}"
-    assert b"SELECT '2031-01-02' AS day" in program
+    assert statements_in(program) == ["SELECT '2031-01-02' AS day"]
     assert result.spec.get("type") == ("Python" if api_version == KUBEFLOW else None)
 
 

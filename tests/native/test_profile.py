@@ -13,6 +13,7 @@ from airflow_spark_lifecycle import ManifestError, SparkNativeOperator, SparkPro
 from airflow_spark_lifecycle.decorators.spark import spark_on_kubernetes_task
 from tests.native.planning import driver_args, driver_conf, driver_env, mounted, plan
 from tests.native.test_operator import planned, rendered
+from tests.sql.packed import statements_in
 from tests.support.airflow_names import redact
 from tests.switching.offline import context_for
 
@@ -197,7 +198,7 @@ def test_a_sql_file_is_rendered_and_travels_in_the_secret(tmp_path, monkeypatch)
     result = plan(operator._prepare(context_for(operator, ds="monday", params={"table": "orders"})).builder.job)
 
     program = mounted(result.pod, result.dependents, driver_args(result)[-1].removeprefix("file://"))
-    assert b"SELECT 'monday', 'orders'" in program
+    assert statements_in(program) == ["SELECT 'monday', 'orders'"]
     assert not any("binaryData" in each for each in result.dependents)
     assert (driver_env(result)["SHOP_PASSWORD"], redact("tr0ub4dr")) == ("tr0ub4dr", "***")
 

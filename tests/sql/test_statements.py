@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_spark_lifecycle.backends.sql import sql_files
-from airflow_spark_lifecycle.backends.sql.runner import unpacked
 from airflow_spark_lifecycle.backends.sql.statements import MAX_SQL_BYTES, split_statements
 from airflow_spark_lifecycle.errors import ManifestError
+from tests.sql.packed import statements_in
 
 WHOLE = [
     "SELECT 'a;b', \"c;d\"",
@@ -126,7 +126,5 @@ def test_sql_stays_text_in_the_program():
     text = "SELECT '\"\"\"\\'', '\0\ud800é'"
     job = sql_files("it's.sql", text)
 
-    *_, statements, call = ast.parse(job.files[job.main], feature_version=(3, 8)).body
-
-    assert unpacked(statements.value.args[0].value) == [[1, text]]
-    assert call.value.args[0].value == "it's.sql"
+    assert statements_in(job.files[job.main]) == [text]
+    assert ast.parse(job.files[job.main]).body[-1].value.args[0].value == "it's.sql"

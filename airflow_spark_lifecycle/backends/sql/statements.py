@@ -62,6 +62,7 @@ def _end_of_script(words: Sequence[str], first: int) -> int:
         if word == "BEGIN" and (is_handler or before in _BEFORE_A_BLOCK) and after not in ("ELSE", "WHEN"):
             depth, opened_at = depth + 1, index
         elif word == "END" and (before in (";", "ATOMIC") or opened_at == index - 1) and after not in _OTHER_ENDS:
-            if (depth := depth - 1) == 0:
+            depth -= 1
+            if depth == 0:
                 return index
     return len(words) - 2
