@@ -169,7 +169,7 @@ class SparkApplicationOperator(LegacyTask, ManifestOperator):
         code = Code(self._dag_folder(), read_sql, warn, self.py_files, self.files)
         builder = builder_with(manifest, inputs.defaults, inputs.secret_env, code)
         if properties := lineage.spark_properties(manifest["spec"].get("sparkConf") or {}, context):
-            section(manifest, "spec", "sparkConf").update(properties)
+            builder.backend.editor(manifest).add_properties(properties)
         return builder
 
     def _apply_arguments(self, manifest: dict[str, Any]) -> None:

@@ -82,3 +82,10 @@ def test_a_broken_transport_does_not_stop_the_job(provider, monkeypatch):
     monkeypatch.setattr(spark, "inject_transport_information_into_spark_properties", lambda *_: 1 / 0)
 
     assert lineage.spark_properties({}, {}, parent=True, transport=True) == PARENT
+
+
+def test_lineage_stays_text_in_stackables_script(monkeypatch):
+    monkeypatch.setattr(lineage, "spark_properties", lambda *_: {"spark.openlineage.parentJobName": "a$(id)"})
+    task = SparkApplicationOperator(task_id="job", template_spec=manifest(STACKABLE))
+
+    assert sent(task).spec["sparkConf"]["spark.openlineage.parentJobName"] == 'a\\$""(id)'
