@@ -74,6 +74,14 @@ def freeze_worker(world):
         world.loop.outside(4, lambda: worker.is_current and worker.task.give_up_on_worker())
 
 
+@fault(0, waits_for_worker=True)
+def hang_worker(world):
+    """For longer than a task's Variable outlasts it. Only staged histories have it."""
+    worker = world.airflow.any_worker()
+    _freeze(world, worker.process, 900)
+    world.loop.outside(4, worker.task.give_up_on_worker)
+
+
 @fault(5, _defers)
 def kill_triggerer(world):
     if (process := world.airflow.triggerer.process).running:
@@ -99,7 +107,7 @@ def airflow_outage(world):
     world.airflow.unreachable_until = world.loop.now + world.random.uniform(0.1, 4)
 
 
-@fault(2, lambda scenario: scenario.sweeper != "at the end")
+@fault(4)
 def kill_sweeper(world):
     world.sweeper.crash()
 
@@ -124,14 +132,14 @@ def fail_upstream(world):
 
 @fault(2)
 def change_retries(world):
-    world.airflow.retries = world.random.randint(0, 3)
+    world.airflow.given_retries = world.random.randint(0, 3)
 
 
-@fault(3, lambda scenario: scenario.retries > 0)
+@fault(3, lambda scenario: scenario.retries != 0)
 def lower_retries_and_clear(world):
     """So that the clear leaves `max_tries` as it was."""
     job = world.airflow.job
-    world.airflow.retries = max(0, job.max_tries - len(job.tries))
+    world.airflow.given_retries = max(0, job.max_tries - len(job.tries))
     job.clear()
 
 
@@ -159,7 +167,7 @@ def recreate_run(world):
     world.later(world.random.uniform(0.2, world.random.choice((2, 30))), world.airflow.create_run)
 
 
-@fault(4, lambda scenario: scenario.retries > 0)
+@fault(4, lambda scenario: scenario.retries != 0)
 def lose_manifest(world):
     world.airflow.manifest_is_missing_until = world.loop.now + world.random.choice((30, math.inf, math.inf))
 

@@ -42,6 +42,8 @@ class Entry:
     """The state that the task which finalizes it gave as its outcome."""
     reported_by: Try | None = None
     has_next_launch: bool = False
+    was_announced: bool = False
+    """Its task has told Airflow that it waits for it."""
     swept_under: Try | None = None
     """The try whose token it had when the sweeper deleted it, or wrote down why it would."""
 
@@ -80,6 +82,8 @@ class Ledger(dict):
         """Which application a task says that it waits for. The checks then ask whether it should."""
         if key == WAIT_SPEC_KEY and task.upstream is None:
             task.awaited = self.get(value["uid"], task.awaited)
+            if value["uid"] in self and not task.is_sensor:
+                task.awaited.was_announced = True
         elif key == OUTCOME_KEY and task.awaited is not None:
             if task.is_sensor and task.upstream is None and not task.xcoms.get(WAIT_SPEC_KEY, {}).get("uid"):
                 task.awaited = self._spoken_of(task, value) or task.awaited
@@ -97,7 +101,7 @@ class Ledger(dict):
 
     def _notice(self, change, obj, old, actor):
         world, annotations = self._world, obj["metadata"].get("annotations", {})
-        if metadata_keys.ORIGIN_ANNOTATION not in annotations:
+        if metadata_keys.ORIGIN_ANNOTATION not in annotations or not world.is_tasks(obj):
             return
         is_gone, is_held = change == "DELETED", metadata_keys.APPLICATION_FINALIZER in finalizers(obj)
         entry, now = self._add(obj, is_held, actor) if change == "ADDED" else self[uid_of(obj)], world.loop.now

@@ -11,19 +11,20 @@ from dataclasses import dataclass, replace
 from inspect import unwrap
 from types import SimpleNamespace
 
-from airflow_spark_lifecycle import settings
+from airflow_spark_lifecycle import compat, settings
 from airflow_spark_lifecycle.backends.apache import Apache
 from airflow_spark_lifecycle.backends.kubeflow import Kubeflow
+from airflow_spark_lifecycle.hooks.blocking import Interrupted
 from airflow_spark_lifecycle.kube import backoff, patches
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.lifecycle import api, cleanup, sensing
 from airflow_spark_lifecycle.lifecycle.informer import ApplicationInformer
 from airflow_spark_lifecycle.lifecycle.submit import SubmitRequest
-from airflow_spark_lifecycle.lifecycle.sweeper import run
+from airflow_spark_lifecycle.lifecycle.sweeper import deployment, namespace, run
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model import actions, attempts
 from airflow_spark_lifecycle.model.application import Application
-from airflow_spark_lifecycle.model.identity import TaskTry
+from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry
 from airflow_spark_lifecycle.model.launch import FIRST_LAUNCH
 from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.pod_memory import PodMemory
@@ -31,6 +32,7 @@ from airflow_spark_lifecycle.model.wait_spec import OnKill
 from airflow_spark_lifecycle.operators import base
 from airflow_spark_lifecycle.operators.base import SubmittingOperator
 from airflow_spark_lifecycle.tasks import saved, worker
+from airflow_spark_lifecycle.tasks.spare_tries import forbid_retry
 from airflow_spark_lifecycle.triggers import deferred_wait
 
 SABOTAGES = {}
@@ -56,6 +58,10 @@ def sabotage(noticed_as, needs=lambda scenario: True):
 
 def _has(*kinds):
     return lambda scenario: any(fault.kind in kinds for fault in scenario.faults)
+
+
+def _loses_its_only_worker(scenario):
+    return scenario.retries == 0 and not scenario.deferrable and _has("kill worker")(scenario)
 
 
 def _wrap(patch, owner, name, wrapper):
@@ -162,7 +168,7 @@ def nothing_is_kept(patch):
     _change_arguments(patch, delete_on_termination=True, keep_on_failure=False)
 
 
-@sabotage("The task left", lambda scenario: scenario.keep == "failed")
+@sabotage("nothing left", lambda scenario: scenario.keep == "failed")
 def a_success_is_kept_with_the_failures(patch):
     _change_arguments(patch, delete_on_termination=False)
 
@@ -218,18 +224,6 @@ def earlier_tries_are_not_looked_for(patch):
     _wrap(patch, SubmittingOperator, "_submit_request", job)
 
 
-@sabotage(
-    "had succeeded runs again", lambda scenario: scenario.retries and _has("kill worker", "forget worker")(scenario)
-)
-def a_saved_success_is_not_read(patch):
-    patch.setattr(saved, "load_job", lambda *_, **__: None)
-
-
-@sabotage("second driver is not stopped", _has("second driver"))
-def a_second_driver_is_never_stopped(patch):
-    _drop_chores(patch, lambda action: isinstance(action, actions.StopDuplicateDriver))
-
-
 @sabotage("healthy job was stopped", _has("duplicate trigger", "freeze triggerer"))
 def every_kill_callback_is_believed(patch):
     patch.setattr(deferred_wait, "should_clean_up", lambda *_: True)
@@ -242,6 +236,23 @@ def we_write_while_the_operator_submits(patch):
     _change_progress(patch, submitting=False)
 
 
+@sabotage("without the job's outcome", lambda scenario: scenario.retries is None and _has("terminate worker")(scenario))
+def a_lost_try_gets_no_spare_one(patch):
+    def execute(original, operator, context):
+        try:
+            return original(operator, context)
+        except Interrupted as error:
+            forbid_retry(error)
+            raise
+
+    _wrap(patch, SubmittingOperator, "execute", execute)
+
+
+@sabotage("nobody asked for retries", lambda scenario: scenario.retries is None and scenario.driver(0).exit_code)
+def spare_tries_are_retries(patch):
+    _change_arguments(patch, retries_are_spare=False)
+
+
 # Nothing left, and never in the way.
 
 
@@ -250,18 +261,7 @@ def nothing_is_cleaned_up(patch):
     patch.setattr(cleanup, "clean_up", lambda *_, **__: asyncio.sleep(0))
 
 
-@sabotage("The task left", _has("delete run"))
-def a_deleted_task_is_taken_for_unreadable(patch):
-    for module in (worker, deferred_wait):
-        _wrap(
-            patch,
-            module,
-            "should_clean_up",
-            lambda original, state, *a, **k: state != "deleted" and original(state, *a, **k),
-        )
-
-
-@sabotage("The task left", _has("lose manifest"))
+@sabotage("without the job's outcome", _has("lose manifest"))
 def a_try_with_no_manifest_does_nothing(patch):
     def execute(original, operator, context):
         operator._prepare(context)
@@ -270,24 +270,41 @@ def a_try_with_no_manifest_does_nothing(patch):
     _wrap(patch, SubmittingOperator, "execute", execute)
 
 
-@sabotage("of a task that has ended", lambda scenario: scenario.sweeper_asks_airflow)
-def the_sweeper_ignores_ended_tasks(patch):
-    _change_task_state(patch, lambda state: None)
+@sabotage("of a task that has ended", _loses_its_only_worker)
+def the_sweeper_only_stops_the_job_of_an_ended_task(patch):
+    def steps(original, swept, policy, now, state):
+        is_over = swept.application is not None and swept.application.is_final
+        return original(swept, policy, now, "running" if is_over else state)
+
+    _wrap(patch, run, "decide", steps)
 
 
-@sabotage(
-    "of a task that has ended", lambda scenario: scenario.sweeper_asks_airflow and _has("fail upstream")(scenario)
-)
-def the_sweeper_ignores_upstream_failed(patch):
-    _change_task_state(patch, lambda state: "running" if state == "upstream_failed" else state)
+@sabotage("nothing left", lambda scenario: scenario.sensor_stops_job and _has("kill worker", "mark sensor")(scenario))
+def the_sweeper_ignores_sensors(patch):
+    patch.setattr(worker.TaskWorker, "record_wait", lambda *_: None)
 
 
-@sabotage("one run: A", lambda scenario: scenario.sweeper_asks_airflow and scenario.sweeper == "passes")
+@sabotage("A task's Variable stays", _loses_its_only_worker)
+def the_sweeper_deletes_no_variable(patch):
+    patch.setattr(deployment, "_VARIABLE_STAYS_SECONDS", 1e9)
+
+
+@sabotage("A sensor's Variable stays", lambda scenario: scenario.hands_over)
+def a_sensors_outcome_never_expires(patch):
+    patch.setattr(deployment, "_is_kept", lambda variable: variable.kept_until is not None)
+
+
+@sabotage("The sweeper left", lambda scenario: scenario.keep == "all" and not scenario.deployment_id)
+def the_sweeper_deletes_the_variable_of_what_is_kept(patch):
+    patch.setattr(deployment.DeploymentSweeper, "_has_objects", lambda *_: asyncio.sleep(0, False))
+
+
+@sabotage("one run: A", lambda scenario: scenario.driver(0).seconds > 30)
 def the_sweeper_takes_every_task_for_ended(patch):
     _change_task_state(patch, lambda state: state and "failed")
 
 
-@sabotage("The sweeper left", lambda scenario: not scenario.sweeper_asks_airflow)
+@sabotage("The sweeper left", lambda scenario: scenario.keep == "all")
 def the_sweeper_expires_nothing(patch):
     _wrap(
         patch,
@@ -318,21 +335,34 @@ def every_finalizer_is_removed(patch):
     patch.setattr(patches, "remove_entry", lambda path, entries, _: [{"op": "remove", "path": path}] * bool(entries))
 
 
+@sabotage("Someone else's object", lambda scenario: scenario.bystander in ("Airflow", "copy"))
+def a_try_takes_another_airflows_job_for_its_own(patch):
+    patch.setattr(TaskTry, "owns", lambda *_: True)
+
+
+@sabotage("Someone else's object", lambda scenario: scenario.bystander == "copy")
+def the_sweeper_takes_another_airflows_job_for_its_own(patch):
+    _wrap(patch, namespace, "task_state", lambda original, swept, _, *known: original(swept, "any", *known))
+
+
+@sabotage("Someone else's object", lambda scenario: scenario.bystander == "pass")
+def the_passes_of_a_loop_are_one_task(patch):
+    key = TaskIdentity.key.fget
+    patch.setattr(TaskIdentity, "key", property(lambda task: key(replace(task, region_id=None))))
+
+
+@sabotage(
+    "healthy job was stopped", lambda scenario: scenario.bystander == "pass" and _has("terminate worker")(scenario)
+)
+def a_pass_goes_by_the_state_of_the_latest(patch):
+    _wrap(patch, compat, "state_of", lambda original, task: original(replace(task, region_id=None)))
+
+
 def _killed_sensors_stop(patch):
     async def assign(original, *args):
         return replace(await original(*args), on_kill=OnKill.STOP)
 
     _wrap(patch, sensing, "choose_wait_spec", assign)
-
-
-@sabotage("A sensor wrote", lambda scenario: scenario.sensor == "beside")
-def a_killed_sensor_stops_another_tasks_job(patch):
-    _killed_sensors_stop(patch)
-
-
-@sabotage("one run: A", lambda scenario: scenario.sensor == "in another DAG" and scenario.stop_on_kill is None)
-def a_killed_sensor_stops_another_dags_job(patch):
-    _killed_sensors_stop(patch)
 
 
 # Relaunches.
@@ -402,6 +432,26 @@ def release_before_the_operator_has_seen_the_end(patch):
         return (actions.RemoveFinalizer(each.uid, each) for each in observed.drivers if each.ended and each.held)
 
     patch.setattr(actions, "due_actions", release_at_once)
+
+
+def a_killed_sensor_stops_another_dags_job(patch):
+    _killed_sensors_stop(patch)
+
+
+def a_saved_success_is_not_read(patch):
+    patch.setattr(saved, "load_job", lambda *_, **__: None)
+
+
+def a_second_driver_is_never_stopped(patch):
+    _drop_chores(patch, lambda action: isinstance(action, actions.StopDuplicateDriver))
+
+
+def the_sweeper_ignores_ended_tasks(patch):
+    _change_task_state(patch, lambda state: None)
+
+
+def a_killed_sensor_stops_another_tasks_job(patch):
+    _killed_sensors_stop(patch)
 
 
 def hold_no_driver(patch):

@@ -55,7 +55,9 @@ class Scenario:
 
     # The task.
     deferrable: bool = False
-    retries: int = 0
+    retries: int | None = None
+    """With None, the task has spare tries."""
+    has_retry_policy: bool = False
     retry_delay: float = 5
     execution_timeout: float | None = None
     hold: bool = True
@@ -79,8 +81,10 @@ class Scenario:
     clear_empties_store: bool = True
     """As from Airflow 3.4."""
     queue_seconds: float = 3
-    sweeper: str = "at the end"
-    sweeper_asks_airflow: bool = False
+    users_sweeper: str | None = None
+    """The "command" or the "task", beside the scheduler's."""
+    bystander: str | None = None
+    """Who has a job with the task's ids: another "Airflow", a "copy" of this one, or another "pass" of its loop."""
 
     # The Spark operator.
     restarts: bool = False
@@ -100,6 +104,11 @@ class Scenario:
     @property
     def hands_over(self):
         return self.sensor in ("downstream", "in another DAG")
+
+    @property
+    def sensor_stops_job(self):
+        """When it is killed."""
+        return self.hands_over and (self.sensor == "downstream" if self.stop_on_kill is None else self.stop_on_kill)
 
     @property
     def pokes(self):
@@ -124,7 +133,7 @@ _MILESTONES = {
     "request": 40,
     "write sent": 7,
     "write": 7,
-    "airflow request": 7,
+    "airflow request": 12,
     "worker started": 2,
     "submitting": 1,
     "driver created": 1,
@@ -142,7 +151,7 @@ def draw(random, backend, fault_kinds):
 
     unusual = {
         "deferrable": (0.6, True),
-        "retries": (0.75, random.randint(1, 3)),
+        "retries": (0.6, random.choice((0, 0, 1, 1, 2, 3))),
         "retry_delay": (0.4, random.choice((0.5, 40))),
         "execution_timeout": (0.15, random.randint(5, 60)),
         "hold": (0.06, False),
@@ -154,12 +163,14 @@ def draw(random, backend, fault_kinds):
         "reschedules": (0.3, True),
         "stop_on_kill": (0.3, random.choice((True, True, False))),
         "has_state_store": (0.25, False),
-        "deployment_id": (0.5, "production"),
+        "deployment_id": (0.2, "production"),
         "run_ends_with_task": (0.5, False),
         "scheduler_lag": (0.2, 20),
         "queue_seconds": (0.2, 40),
-        "sweeper": (0.3, random.choice(("watch", "passes"))),
-        "sweeper_asks_airflow": (0.5, True),
+        "users_sweeper": (0.08, random.choice(("command", "task"))),
+        "bystander": (0.3, random.choice(("Airflow", "copy", "pass", "pass"))),
+        "has_retry_policy": (0.1, True),
+        "clear_empties_store": (0.25, False),
         "restarts": (0.35, True),
         "ttl": (0.2, random.choice((0, 10))),
         "drops_template": (0.1, True),
@@ -186,7 +197,7 @@ def draw(random, backend, fault_kinds):
         for _ in range(3)
     )
     chosen = {name: value for name, (chance, value) in unusual.items() if random.random() < chance}
-    scenario, faults = Scenario(backend, drivers, **chosen), []
+    scenario, faults = _possible(Scenario(backend, drivers, **chosen)), []
     weights = [kind.weight * kind.suits(scenario) for kind in fault_kinds.values()]
     for kind in random.choices(list(fault_kinds), weights, k=random.choice((1, 2, 2, 3, 3, 4, 5, 7))):
         milestone = random.choice(list(_MILESTONES))
@@ -197,6 +208,22 @@ def draw(random, backend, fault_kinds):
         count = random.randint(1, most) + sometimes(0.1, most, 0)
         faults.append(Fault(kind, milestone, count, round(random.uniform(0, random.choice((0, 0, 0.1, 2, 15))), 3)))
     return _short_of_memory(replace(scenario, faults=tuple(faults)))
+
+
+def _possible(scenario):
+    """Without the combinations that can't occur, or that the manual rules out."""
+    if scenario.bystander == "pass" or scenario.has_retry_policy:
+        scenario = replace(scenario, has_state_store=True, clear_empties_store=True)  # They take Airflow 3.4.
+    if scenario.retries is None and (scenario.has_retry_policy or not scenario.reattach):
+        scenario = replace(scenario, retries=0)
+    if scenario.has_retry_policy:
+        # The model has one time limit and one job for each try, and not for each time that it runs.
+        scenario = replace(scenario, execution_timeout=None, reattach=True)
+    if scenario.bystander in ("Airflow", "copy"):
+        # The command can't ask Airflow whose job it is.
+        users_sweeper = scenario.users_sweeper and "task"
+        scenario = replace(scenario, deployment_id="", users_sweeper=users_sweeper)
+    return scenario
 
 
 def _short_of_memory(scenario):

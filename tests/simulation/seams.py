@@ -6,17 +6,19 @@ import random
 import uuid
 from collections import defaultdict
 from contextlib import ExitStack, asynccontextmanager, contextmanager
-from functools import partial
 from itertools import count
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from airflow_spark_lifecycle import compat, settings
 from airflow_spark_lifecycle.kube import client, clock, shared_watch
+from airflow_spark_lifecycle.lifecycle.sweeper import deployment
 from airflow_spark_lifecycle.provider_info import OPTIONS
 from airflow_spark_lifecycle.tasks import store, waiting
 from airflow_spark_lifecycle.triggers import deferred_wait
 from airflow_spark_lifecycle.triggers.shared_log import LogBudget
 from tests.simulation.airflow_model.worker import WORKER, ModelBlockingCluster
+from tests.simulation.cluster.network import TRY
 from tests.simulation.loop import PROCESS
 from tests.simulation.scenario import QUEUE_SECONDS, STARTUP_SECONDS
 
@@ -49,17 +51,22 @@ class _OfEachWorker:
         return WORKER.get().after_the_task.pop()
 
 
+def rare_polls():
+    """For the hours after the last task has ended, in which nearly every poll is for nothing."""
+    return patch.object(deployment, "_POLL_SECONDS", 100)
+
+
 @contextmanager
 def taken_over_by(world):
+    airflow = world.airflow
+
     def ask(answer):
         worker = WORKER.get()
         return answer() if worker is None else worker.ask(answer)
 
-    def read_task_state(dag_id, run_id, task_id, map_index):
-        worker, answer = WORKER.get(), partial(world.airflow.state_of, dag_id, task_id)
-        return answer() if worker is None else worker.read_state(answer)
-
-    variables = world.airflow.variables
+    def ask_for_breadcrumbs(request, dag_id, run_id):
+        assert request == "GetTaskBreadcrumbs"
+        return SimpleNamespace(breadcrumbs=ask(lambda: airflow.breadcrumbs(dag_id)))
 
     def setting(option):
         return {**_LIMITS, "deployment_id": world.scenario.deployment_id}.get(option, OPTIONS[option][1])
@@ -88,10 +95,11 @@ def taken_over_by(world):
         (deferred_wait, "shared_cluster", shared_cluster),
         (deferred_wait, "shared_log_budget", lambda: log_budgets[PROCESS.get()]),
         (deferred_wait, "sync_to_async", sync_to_async),
-        (compat, "read_task_state", read_task_state),
-        (compat, "get_variable", lambda key: ask(lambda: variables.get(key))),
-        (compat, "set_variable", lambda key, value, _: ask(lambda: variables.update({key: value}))),
-        (compat, "delete_variable", lambda key: ask(lambda: variables.pop(key, None))),
+        (compat, "read_task_state", lambda dag_id, _, task_id, __: ask(lambda: airflow.state_of(dag_id, task_id))),
+        (compat, "_ask_supervisor", ask_for_breadcrumbs),
+        (compat, "get_variable", lambda key: ask(lambda: airflow.variables.get(key))),
+        (compat, "set_variable", lambda key, value, _: ask(lambda: airflow.set_variable(key, value, TRY.get()))),
+        (compat, "delete_variable", lambda key: ask(lambda: airflow.delete_variable(key))),
         (store, "_after_the_task", _OfEachWorker()),
         (compat, "COUNTS_EVERY_CLEAR", world.scenario.has_state_store),
         (compat, "HAS_TASK_TABS", False),  # Progress is stored from a thread.

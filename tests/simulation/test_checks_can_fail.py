@@ -20,6 +20,38 @@ _STAGED = {
             restarts=True,
         ),
     ),
+    sabotage.a_killed_sensor_stops_another_dags_job: (
+        "healthy job was stopped",
+        Scenario(
+            "native",
+            (Behaviour(seconds=100),),
+            (Fault("mark sensor", "driver started", delay=20),),
+            sensor="in another DAG",
+        ),
+    ),
+    sabotage.a_saved_success_is_not_read: (
+        "had succeeded runs again",
+        Scenario("native", faults=(Fault("kill worker", "application gone"),), has_state_store=False),
+    ),
+    sabotage.a_killed_sensor_stops_another_tasks_job: (
+        "A sensor wrote",
+        Scenario(
+            "native", (Behaviour(seconds=100),), (Fault("mark sensor", "driver started", delay=20),), sensor="beside"
+        ),
+    ),
+    sabotage.a_second_driver_is_never_stopped: (
+        "second driver is not stopped",
+        Scenario("stackable", (Behaviour(seconds=100),), (Fault("second driver", "driver started"),)),
+    ),
+    sabotage.the_sweeper_ignores_ended_tasks: (
+        "runs on a minute after",
+        Scenario(
+            "native",
+            (Behaviour(seconds=200),),
+            (Fault("mark task", "driver started"), Fault("kill triggerer", "fault")),
+            deferrable=True,
+        ),
+    ),
     sabotage.hold_no_driver: (
         "had succeeded runs again",
         Scenario(

@@ -1,18 +1,23 @@
+import re
 from pathlib import Path
 from random import Random
 
 import pytest
 
-from tests.simulation.checks.excuses import Excuse
+from tests.simulation.checks.excuses import Excuse, Listed
 from tests.simulation.scenario import Scenario
 from tests.simulation.world import World
 
-_GUARANTEES = " ".join((Path(__file__).parents[2] / "docs" / "guarantees.md").read_text().split())
+_GUARANTEES = (Path(__file__).parents[2] / "docs" / "guarantees.md").read_text()
 
 
-@pytest.mark.parametrize("excuse", Excuse, ids=lambda excuse: excuse.name)
-def test_the_guarantees_state_every_excuse(excuse):
-    assert excuse.phrase in _GUARANTEES
+def test_the_guarantees_list_the_exceptions_that_the_excuses_belong_to():
+    listed = re.findall(r"^(\d+)\. \*\*(.+?)\.\*\*", _GUARANTEES.partition("## Exceptions")[2], re.MULTILINE)
+    names = {int(number): re.sub(r"\W+", "_", title).upper() for number, title in listed}
+
+    assert names == {each.value: each.name for each in Listed}
+    assert len(listed) <= 10
+    assert {each.exception for each in Excuse} <= names.keys()
 
 
 @pytest.mark.parametrize(("seconds", "is_excused"), [(None, False), (0, True), (35, True), (35.1, False)])

@@ -39,7 +39,6 @@ _RARE = {
         retries=1,
         retry_delay=0.5,
         execution_timeout=34,
-        sweeper_asks_airflow=True,
     ),
     "a driver is born after the clearing": Scenario(
         "kubeflow",
@@ -55,6 +54,7 @@ _RARE = {
         ),
         deferrable=True,
         restarts=True,
+        retries=0,
     ),
     "the sweeper meets a namesake that is older than the orphan": Scenario(
         "stackable",
@@ -74,7 +74,6 @@ _RARE = {
         retry_delay=0.5,
         execution_timeout=8,
         exact_name=True,
-        sweeper_asks_airflow=True,
         restarts=True,
         latency=0.4,
         kubelet_lag=4,
@@ -95,7 +94,6 @@ _RARE = {
         deferrable=True,
         retries=2,
         execution_timeout=24,
-        sweeper_asks_airflow=True,
         ttl=10,
     ),
     "another finalizer keeps an application that is submitted thrice": Scenario(
@@ -135,9 +133,10 @@ _RARE = {
         retry_delay=40,
         keep="failed",
         get_logs=True,
-        sweeper="watch",
+        users_sweeper="command",
         controller_lag=3,
         page_size=1,
+        retries=0,
     ),
     "time runs out in an outage that is over when the task resumes": Scenario(
         "stackable",
@@ -176,6 +175,7 @@ _RARE = {
         exact_name=True,
         reattach=False,
         get_logs=True,
+        retries=0,
     ),
     "a create's reply is lost after a long clearing and an outage": Scenario(
         "apache",
@@ -197,7 +197,7 @@ _RARE = {
         retries=1,
         retry_delay=40,
         get_logs=True,
-        sweeper="watch",
+        users_sweeper="command",
         controller_lag=15,
     ),
     "the DAG run is deleted as the job succeeds, so no retry can come": Scenario(
@@ -224,6 +224,7 @@ _RARE = {
         deferrable=True,
         hold=False,
         restarts=True,
+        retries=0,
     ),
     "an exact name becomes free as the try is about to give up": Scenario(
         "apache",
@@ -270,12 +271,24 @@ _RARE = {
         deployment_id="production",
         controller_lag=3,
     ),
+    "a poke finds nothing, and an application of that name comes just then": Scenario(
+        "apache",
+        (Behaviour(seconds=1.2, exit_code=1),),
+        (Fault("delete application", "submitting", count=2, delay=1.525), Fault("recreate run", "fault")),
+        retries=2,
+        sensor="in another DAG",
+        reschedules=True,
+        restarts=True,
+        controller_lag=3,
+        latency=0.4,
+    ),
     "only the application has seen the driver's exit code": Scenario(
         "apache",
         (Behaviour(seconds=1.1),),
         (Fault("kill triggerer", "driver started"), Fault("delete driver", "fault", delay=0.024)),
         deferrable=True,
         hold=False,
+        retries=0,
     ),
 }
 
@@ -342,13 +355,6 @@ def test_airflows_timer_does_not_hide_the_failure_for_which_the_job_was_just_sto
     assert any("failed (submission_failed)" in line for line in history.trace)
 
 
-def test_a_poke_that_found_nothing_leaves_an_application_that_comes_just_then_to_the_next():
-    history = simulate(48594, trace=True)
-
-    assert (history.scenario.pokes, "recreate run" in history.faults_struck) == (True, True)
-    assert history.violations == []
-
-
 def test_a_failure_that_becomes_final_just_before_the_job_is_stopped_is_kept():
     failing, faults = (Behaviour(seconds=2.8, exit_code=1),), (Fault("flaky api", "driver exited"),)
     scenario = Scenario("kubeflow", failing, faults, keep="failed", controller_lag=3, latency=0.4)
@@ -358,18 +364,21 @@ def test_a_failure_that_becomes_final_just_before_the_job_is_stopped_is_kept():
     assert [trace for trace in traces if "VIOLATION" in trace] == []
 
 
-def test_a_driver_that_is_created_after_a_pass_of_the_sweeper_is_removed_by_the_next():
-    history = simulate(91848, trace=True)
+def test_a_driver_that_is_created_after_the_sweeper_has_removed_its_application_is_removed_too():
+    scenario = Scenario("kubeflow", faults=(Fault("kill worker", "submitting"),), retries=0, submit_seconds=60)
+    traces = ["\n".join(simulate(seed, scenario=scenario, trace=True).trace) for seed in _SEEDS]
 
-    assert history.violations == []
-    assert any("remove, as its application is gone" in line for line in history.trace)
+    assert any("remove, as its application is gone" in trace for trace in traces)
+    assert [trace for trace in traces if "VIOLATION" in trace] == []
 
 
 def test_writes_that_are_undone_get_a_warning_before_their_tries_are_used_up():
-    history = simulate(66217, trace=True)
+    faults = (Fault("revert writes", "driver exited"), Fault("flaky api", "driver started", delay=10))
+    scenario = Scenario("native", faults=faults, latency=0.4)
+    traces = ["\n".join(simulate(seed, scenario=scenario, trace=True).trace) for seed in _SEEDS]
 
-    assert history.violations == []
-    assert any("keeps conflicting" in line for line in history.trace)
+    assert any("keeps conflicting" in trace for trace in traces)
+    assert [trace for trace in traces if "VIOLATION" in trace] == []
 
 
 def test_a_success_that_only_the_application_tells_of_counts_as_an_attempt():

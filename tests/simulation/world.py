@@ -6,8 +6,10 @@ from random import Random
 
 from airflow_spark_lifecycle.kube.transport import USER_AGENT
 from airflow_spark_lifecycle.model import metadata_keys
+from airflow_spark_lifecycle.model.sweep import DEFAULT_RETENTION_SECONDS
 from tests.simulation import faults
 from tests.simulation.airflow_model.scheduler import Airflow
+from tests.simulation.bystander import Bystander
 from tests.simulation.checks import Checks, Finding
 from tests.simulation.cluster.apache import Apache
 from tests.simulation.cluster.api import Api
@@ -20,13 +22,15 @@ from tests.simulation.cluster.store import Store, label
 from tests.simulation.ledger import Ledger
 from tests.simulation.loop import Spinning, VirtualLoop
 from tests.simulation.scenario import BACKENDS, Fault, Scenario, draw
-from tests.simulation.seams import taken_over_by
-from tests.simulation.sweeper import Sweeper
+from tests.simulation.seams import rare_polls, taken_over_by
+from tests.simulation.sweeper import BuiltInSweeper, UsersSweeper
 from tests.simulation.trace import Trace
 
 _OPERATORS = {"kubeflow": Kubeflow, "native": Operator, "apache": Apache, "stackable": Stackable}
 _LONGEST_HISTORY_SECONDS = 20_000
 _SETTLING_SECONDS = 60
+_SWEEPING_SECONDS = 1000
+_SENSORS_OUTCOME_SECONDS = 7 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -66,12 +70,16 @@ class World:
         self.struck = []
         """(kind, time) of each fault."""
         self._faults, self._faults_due, self._reached = list(scenario.faults), 0, Counter()
+        self.is_winding_up = False
+        self.bystander = Bystander(self)
         self.store = Store(self)
         self.store.listeners.append(self.trace.change)
         self.applications = Ledger(self)
         self.api, self.network, self.kubelet = Api(self), Network(self), Kubelet(self)
         self.operator = _OPERATORS[scenario.backend](self)
-        self.checks, self.sweeper, self.airflow = Checks(self), Sweeper(self), Airflow(self)
+        self.sweeper, self._users_sweeper = BuiltInSweeper(self), UsersSweeper(self)
+        self.checks = Checks(self)
+        self.airflow = Airflow(self)
 
     def run(self):
         with taken_over_by(self):
@@ -93,7 +101,7 @@ class World:
         return actor if isinstance(actor, str) else USER_AGENT
 
     def is_tasks(self, obj):
-        return label(obj, metadata_keys.SUBMISSION_LABEL) is not None
+        return label(obj, metadata_keys.SUBMISSION_LABEL) is not None and not self.bystander.has(obj)
 
     def reach(self, milestone):
         self._reached[milestone] += 1
@@ -128,25 +136,44 @@ class World:
         self.reach("fault")
 
     def _play(self):
-        loop, sweeper, checks = self.loop, self.sweeper, self.checks
-        if self.scenario.sweeper != "at the end":
-            sweeper.start()
+        loop, nothing_left = self.loop, self.checks.nothing_left
+        if self.scenario.users_sweeper is not None:
+            self._users_sweeper.start()
+        if self.scenario.bystander is not None:
+            self.bystander.start()
         # Twice, because a late fault can clear a task that has ended.
         for _ in range(2):
             if not loop.run(_LONGEST_HISTORY_SECONDS, lambda: not self._faults_due and self.airflow.is_idle):
-                checks.report("liveness", "A task never ends.")
+                self.checks.report("liveness", "A task never ends.")
                 return
-            calm_at = max(self.network.troubled_until, self.operator.stalled_until, self.api.blocks_writes_until)
-            loop.run(max(loop.now, calm_at) + _SETTLING_SECONDS)
+            troubles = self.network.troubled_until, self.operator.stalled_until, self.api.blocks_writes_until
+            loop.run(max(loop.now, self.sweeper.down_until, *troubles) + _SETTLING_SECONDS)
             self._faults.clear()
-        checks.nothing_left.before_sweeping()
-        sweeper.retire()
-        sweeper.make_one_pass()
-        loop.run(loop.now + _SETTLING_SECONDS)
-        checks.nothing_left.after_one_pass()
-        # What one pass stops, a later one removes.
+        nothing_left.after_settling()
+        self.is_winding_up = True
+        self.bystander.end()
+        self._users_sweeper.stop()
+        with rare_polls():
+            self._wind_up()
+
+    def _wind_up(self):
+        nothing_left = self.checks.nothing_left
+        self._sweep_after(0, nothing_left.has_work)
+        # What is stopped when one retention period ends, goes when the next does.
         for _ in range(2):
-            sweeper.wait_for_retention()
-            sweeper.make_one_pass()
-        loop.run(loop.now + _SETTLING_SECONDS)
-        checks.nothing_left.after_retention()
+            self._sweep_after(DEFAULT_RETENTION_SECONDS + 3600, nothing_left.has_work)
+        nothing_left.after_retention()
+        self._sweep_after(_SENSORS_OUTCOME_SECONDS, lambda: self.airflow.variables)
+        nothing_left.after_a_week()
+
+    def _sweep_after(self, seconds, has_work):
+        """No sweeper runs meanwhile, since its watches would take up all the simulation's time."""
+        if seconds and has_work():
+            self.sweeper.stop()
+            self.loop.run(self.loop.now + seconds)
+            if self.scenario.users_sweeper is not None:
+                self._users_sweeper.make_one_pass()
+            self.sweeper.start()
+        give_up_at = self.loop.now + (_SWEEPING_SECONDS if seconds else _SWEEPING_SECONDS / 3)
+        while has_work() and self.loop.now < give_up_at:
+            self.loop.run(self.loop.now + 20)

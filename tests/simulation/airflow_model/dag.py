@@ -18,6 +18,7 @@ from airflow_spark_lifecycle.operators.base import PreparedJob, SubmittingOperat
 from tests.simulation.cluster.store import NAMESPACE
 
 DAG_ID, OTHER_DAG_ID, RUN_ID, JOB_ID, SENSOR_ID = "dag", "other", "run", "job", "sensor"
+REGION_ID, REGION_INDEX = "00000000-0000-7000-8000-000000000001", 1
 
 
 class ManifestMissing(ManifestError):
@@ -91,13 +92,20 @@ def make_operator(world, task_try, log):
         template.__dict__,
         log=log,
         retries=task_try.retries,
-        retries_are_spare=False,
+        retries_are_spare=task_try.is_spare,
         deferrable=scenario.deferrable,
         get_logs=scenario.get_logs,
         execution_timeout=limit and timedelta(seconds=limit),
         **(_sensor_arguments(world, task) if task.is_sensor else _job_arguments(world, task_try)),
     )
     return operator
+
+
+def manifest_builder(world):
+    if world.scenario.backend == "native":
+        return _BarePod()
+    manifest = world.operator.manifest()
+    return SparkApplicationBuilder(operator_for(manifest["apiVersion"]), manifest)
 
 
 def _job_arguments(world, task_try):
@@ -107,10 +115,7 @@ def _job_arguments(world, task_try):
         if world.loop.now < world.airflow.manifest_is_missing_until:
             task_try.could_not_prepare = True
             raise ManifestMissing("The manifest has moved.")
-        if scenario.backend == "native":
-            return _BarePod()
-        manifest = world.operator.manifest()
-        return SparkApplicationBuilder(operator_for(manifest["apiVersion"]), manifest)
+        return manifest_builder(world)
 
     return {
         "read_manifest": read_manifest,

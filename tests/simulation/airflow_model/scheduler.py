@@ -1,6 +1,9 @@
 """One Airflow: its DAG file, its DAG runs and its triggerers."""
 
-from tests.simulation.airflow_model.dag import DAG_ID, JOB_ID, OTHER_DAG_ID, RUN_ID, SENSOR_ID
+from airflow_spark_lifecycle.model.task_state import TaskRow
+from airflow_spark_lifecycle.tasks.spare_tries import SPARE_TRIES
+from tests.simulation.airflow_model.dag import DAG_ID, JOB_ID, OTHER_DAG_ID, REGION_ID, REGION_INDEX, RUN_ID, SENSOR_ID
+from tests.simulation.airflow_model.database import read_variable
 from tests.simulation.airflow_model.task_instance import DELETED, TaskInstance
 from tests.simulation.airflow_model.triggerer import Triggerer
 
@@ -11,6 +14,7 @@ class DagRun:
         self.dag_id, self.run_id = dag_id, RUN_ID
         self.start_date, self.clear_number = world.loop.wall_clock(), 0
         self.tasks = {}
+        self.is_loop = world.scenario.bystander == "pass" and dag_id == DAG_ID
 
     def count_clear(self):
         scenario = self._world.scenario
@@ -24,15 +28,19 @@ class DagRun:
 class Airflow:
     def __init__(self, world):
         self._world, self._loop, self._random = world, world.loop, world.random
-        self.retries, self.manifest_is_missing_until = world.scenario.retries, 0
+        self.given_retries, self.manifest_is_missing_until = world.scenario.retries, 0
         self.unreachable_until = 0
-        self.variables = {}
+        self.variables, self.overwritten_try_ids = {}, set()
         self.tasks, self.workers = [], []
         """Of deleted DAG runs too."""
         self.triggerers = [Triggerer(world, 1)]
         self.job = self.sensor = None
         self._runs = {}
         self.create_run()
+
+    @property
+    def retries(self):
+        return SPARE_TRIES if self.given_retries is None else self.given_retries
 
     @property
     def triggerer(self):
@@ -55,8 +63,34 @@ class Airflow:
 
     def state_of(self, dag_id, task_id):
         """By its ids, so an old DAG run's code gets the answer for the new one."""
-        run = self._runs.get(dag_id)
-        return run.tasks[task_id].state if run is not None else DELETED
+        if (run := self._runs.get(dag_id)) is None:
+            return DELETED
+        # In a loop it is the state of the latest pass, which is not the task's.
+        return "failed" if run.is_loop else run.tasks[task_id].state
+
+    def breadcrumbs(self, dag_id):
+        tasks, region = self._runs[dag_id].tasks.values() if dag_id in self._runs else (), (REGION_ID, REGION_INDEX)
+        ended = ((task.task_id, task.state, *region) for task in tasks if task.has_ended)
+        return [dict(zip(("task_id", "state", "region_id", "region_index"), each, strict=True)) for each in ended]
+
+    def row_of(self, identity):
+        if identity.region_index not in (None, REGION_INDEX):
+            return self._world.bystander.row
+        if (run := self._runs.get(identity.dag_id)) is None:
+            return TaskRow(DELETED)
+        task = run.tasks[identity.task_id]
+        return TaskRow(task.state, len(task.tries), task.max_tries, run.start_date)
+
+    def set_variable(self, key, value, task_try=None):
+        """Airflow has no way to write one only if it is as it was read."""
+        if task_try is not None and task_try.ended_at is not None and key in self.variables:
+            self.overwritten_try_ids |= read_variable(self.variables[key]).try_ids - read_variable(value).try_ids
+        self.variables[key] = value
+        self._world.sweeper.notice_variable()
+
+    def delete_variable(self, key):
+        if self.variables.pop(key, None) is not None:
+            self._world.trace.note("airflow", f"deleted Variable {key}")
 
     def create_run(self):
         if DAG_ID not in self._runs:

@@ -3,7 +3,8 @@
 from airflow.sdk.exceptions import AirflowRescheduleException
 
 from airflow_spark_lifecycle import compat
-from airflow_spark_lifecycle.compat import AirflowSensorTimeout
+from airflow_spark_lifecycle.compat import AirflowFailException, AirflowSensorTimeout
+from airflow_spark_lifecycle.exceptions import SparkTaskError
 from tests.simulation.airflow_model.dag import JOB_ID
 from tests.simulation.airflow_model.tries import Deferral, Interruption, Try
 from tests.simulation.airflow_model.worker import Worker, as_stored
@@ -14,6 +15,11 @@ CLEARED, DELETED = "cleared", "deleted"
 _ENDED = ("success", "failed", "upstream_failed", DELETED)
 _SIGKILL_SECONDS = 5
 _POKE_SECONDS = 15
+_MOST_RESCHEDULES = 2
+
+
+def _allows_retry(error):
+    return not isinstance(error, AirflowSensorTimeout | AirflowFailException)
 
 
 class TaskInstance:
@@ -27,6 +33,8 @@ class TaskInstance:
         self.state, self.max_tries = CLEARED, airflow.retries
         self.xcoms, self.stored = {}, {}
         self.tries, self.interruptions, self.clears = [], [], []
+        self.endings = []
+        """When its state became final."""
         self.worker = self.deferral = None
         self.awaited = None
         """The application that the task was last known to wait for, or to hand over."""
@@ -43,7 +51,8 @@ class TaskInstance:
         triggerer = self.airflow.triggerer
         if self.deferral is not None:
             return self.deferral in triggerer.running and triggerer.process.running
-        return self.state == "up_for_reschedule" or (self.worker is not None and self.worker.process.running)
+        is_poking = self.is_sensor and self.state == "up_for_reschedule"
+        return is_poking or (self.worker is not None and self.worker.process.running)
 
     def schedule(self, seconds):
         if self.state != CLEARED or self._next_step is not None:
@@ -91,19 +100,36 @@ class TaskInstance:
         if isinstance(error, TaskDeferred) and self.state == "running":
             self._defer(error)
         elif isinstance(error, AirflowRescheduleException) and self.state == "running":
-            self.worker = None
-            self._become("up_for_reschedule")
-            self._after(_POKE_SECONDS, self._start_worker, None)
+            self._reschedule(_POKE_SECONDS)
+        elif self._is_rescheduled_after(error):
+            self.xcoms.clear()
+            self.awaited = None
+            self._reschedule(self._world.scenario.retry_delay)
         else:
             if isinstance(error, SystemExit):
                 self._world.checks.true_outcome.worker_lost(worker)
-            self._end_try(succeeded=error is None, may_retry=not isinstance(error, AirflowSensorTimeout))
+            self._end_try(succeeded=error is None, may_retry=_allows_retry(error))
+
+    def runs_again_after(self, error):
+        return self._is_rescheduled_after(error) or (_allows_retry(error) and not self.tries[-1].is_last)
 
     def worker_died(self, worker):
         self._loop.outside(self._random.uniform(0.1, 20), self.worker_ended, worker, SystemExit())
 
     def trigger_fired(self, deferral, event):
         self._resume(deferral, "execute_complete", {"event": event})
+
+    def _is_rescheduled_after(self, error):
+        """By a retry policy that answers any error but the job's own failure with `RetryAction.RESCHEDULE`."""
+        has_policy = self._world.scenario.has_retry_policy and not self.is_sensor and self.state == "running"
+        is_fitting = isinstance(error, Exception) and _allows_retry(error) and not isinstance(error, SparkTaskError)
+        return has_policy and is_fitting and self.tries[-1].reschedules < _MOST_RESCHEDULES
+
+    def _reschedule(self, seconds):
+        self.worker = None
+        self.tries[-1].reschedules += 1
+        self._become("up_for_reschedule")
+        self._after(seconds, self._start_worker, None)
 
     def _after(self, seconds, step, *args):
         def take_step():
@@ -122,6 +148,9 @@ class TaskInstance:
         self._world.trace.note(
             "airflow", f"{self.task_id} is {state} (try {len(self.tries)}, max_tries {self.max_tries})"
         )
+        if self.has_ended:
+            self.endings.append(self._loop.now)
+            self._world.checks.nothing_left.task_ended()
         if self.has_ended and state != DELETED:
             self._world.reach("task ended")
             if self.downstream is not None:
@@ -156,7 +185,7 @@ class TaskInstance:
     def _start_try(self):
         now, limit = self._loop.now, self._world.scenario.time_limit(is_sensor=self.is_sensor)
         counts = len(self.tries) + 1, self.max_tries, self.airflow.retries, len(self.clears)
-        self.tries.append(Try(self, *counts, started_at=now, deadline=limit and now + limit))
+        self.tries.append(Try(self, *counts, now, limit and now + limit, self.airflow.given_retries is None))
         self.xcoms.clear()
         if self.upstream is not None:
             self.awaited = self.upstream.awaited if "return_value" in self.upstream.xcoms else None

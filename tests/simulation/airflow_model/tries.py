@@ -14,6 +14,9 @@ class Try:
     """How often the task had been cleared. Airflow tells a task no such number."""
     started_at: float
     deadline: float | None
+    is_spare: bool
+    """Nobody has set `retries`."""
+    reschedules: int = 0
     ended_at: float | None = None
     """When Airflow took it for over. Its code may run on."""
     workers: list = field(default_factory=list)

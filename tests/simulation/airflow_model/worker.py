@@ -14,7 +14,7 @@ from airflow_spark_lifecycle.hooks.blocking import Interrupted
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.tasks import store
-from tests.simulation.airflow_model.dag import make_operator
+from tests.simulation.airflow_model.dag import REGION_ID, REGION_INDEX, make_operator
 from tests.simulation.cluster.network import TRY, ModelTransport
 from tests.support.airflow_names import TaskDeferred
 
@@ -49,7 +49,7 @@ class Worker(greenlet):
         self.told_to_end_at = self.killed_at = self.given_up_at = self.cut_off_at = None
         self.lost_at = None
         """When it stopped sending heartbeats, with its supervisor."""
-        self.state_read_at = self.ended_at = None
+        self.ended_at = None
         self.after_the_task = []
         self.error, self.alarm = None, AirflowTaskTimeout("Timeout")
         self._context, self._resume_with, self._raised = self._make_context(), resume_with, None
@@ -115,13 +115,6 @@ class Worker(greenlet):
         self._pause(0.02)
         return result
 
-    def read_state(self, answer):
-        def read():
-            self.state_read_at = self.world.loop.now
-            return answer()
-
-        return self.ask(read)
-
     def wait(self, future, seconds=None):
         """Raises what a signal handler does meanwhile."""
         loop = self.world.loop
@@ -140,9 +133,14 @@ class Worker(greenlet):
         ti.try_number, ti.max_tries = self.task_try.number, self.task_try.max_tries
         ti.start_date, ti.get_first_reschedule_date = self.world.loop.wall_clock(), lambda context: None
         ti.context_carrier = {"traceparent": f"{task.created_at}-{self.task_try.clears}"}
+        if run.is_loop:
+            ti.loop, ti.region_id, ti.region_index = True, REGION_ID, REGION_INDEX
         ti.xcom_push = self._push_xcom
         ti.xcom_pull = lambda task_ids, key, **_: self.ask(lambda: run.tasks[task_ids].xcoms.get(key))
         context = {"ti": ti, "dag_run": SimpleNamespace(start_date=run.start_date, clear_number=run.clear_number)}
+        context["task_reschedule_count"] = self.task_try.reschedules
+        policy = (self.world.scenario.has_retry_policy and not task.is_sensor) or None
+        context["task"] = SimpleNamespace(retry_policy=policy, has_spare_tries=self.task_try.is_spare)
         if self.world.scenario.has_state_store:
             context["task_state_store"] = SimpleNamespace(
                 get=lambda key: self.ask(lambda: task.stored.get(key)),

@@ -6,7 +6,7 @@ Whatever breaks one is reported. It is a violation unless one of the excuses pas
 import traceback
 from dataclasses import dataclass
 
-from tests.simulation.checks.excuses import Excuse
+from tests.simulation.checks.excuses import Excuse, first_in_time
 from tests.simulation.checks.kept import Kept
 from tests.simulation.checks.never_in_the_way import NeverInTheWay
 from tests.simulation.checks.nothing_left import NothingLeft
@@ -40,9 +40,9 @@ class Checks:
         self.relaunch = Relaunch(world)
 
     def report(self, guarantee, text, excuses=None):
-        """`excuses` gives each one's seconds from its cause, or None if it has none. Returns the one that applies."""
+        """Returns the excuse that applies."""
         ages = {name: age for name, age in (excuses or {}).items() if age is not None}
-        excuse = next((name for name, age in ages.items() if age <= name.window), None)
+        excuse = first_in_time(ages)
         finding, findings = Finding(guarantee, text, excuse), self.excused if excuse else self.violations
         if finding not in findings:
             findings.append(finding)
@@ -56,11 +56,13 @@ class Checks:
         self._world.trace.note(worker.process, "returns" if worker.error is None else f"raises {worker.error!r}"[:300])
         self.true_outcome.worker_ended(worker)
         self.relaunch.worker_ended(worker)
+        self.nothing_left.worker_ended(worker)
         if worker.error is None and self._world.loop.now < self._world.api.blocks_writes_until:
             self.requests.require_warning(worker.task_try)
 
     def driver_created(self, run):
         self.one_run.created(run)
+        self.nothing_left.require_stop(run.application)
         self.time_limits.driver_created(run)
 
     def deleting_application(self, application, sender):

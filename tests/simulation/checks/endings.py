@@ -10,6 +10,8 @@ from tests.simulation.scenario import QUEUE_SECONDS, STARTUP_SECONDS
 # The time that an image gets to be pulled after all.
 _PULL_SECONDS = 120
 _LATE_DRIVER_SECONDS = 15
+# From a time limit to the end of the try.
+TIMING_OUT_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,11 @@ def deadline_of(application, task_try):
         tries.append(task_try)
     if application.swept_under is not None:
         tries.append(application.swept_under)
+    if isinstance(sender := application.deleted_by, Sender) and sender.task_try is not None:
+        tries.append(sender.task_try)
+    # A spare try gets no time of its own.
+    spare = [each for each in tries if each.is_spare and not each.task.is_sensor]
+    tries += [each for later in spare for each in later.task.tries if each.is_of_same_clear(later)]
     return least(each.deadline for each in tries)
 
 
@@ -78,7 +85,6 @@ def hidden_exit(world, run):
     deletions = (moment for moment in (run.deleted_at, application.deleted_at) if moment is not None)
     was_deleted_first = any(moment <= reported_at for moment in deletions)
     is_unheld = application.deleted_by in ("user", "operator") and not application.is_held and run.gone_at is not None
-    was_swept = world.store.terminating and world.scenario.sweeper != "at the end"
     return {
         Excuse.NODE_LOST_BEFORE_EXIT_REPORTED: between(run.ended_at, run.node_lost_at),
         Excuse.DELETED_BEFORE_EXIT_REPORTED: (
@@ -90,7 +96,7 @@ def hidden_exit(world, run):
         Excuse.BORN_AFTER_DELETION: born_after_deletion(run),
         Excuse.DRIVER_NOT_HELD: _since_unheld_driver_went(world, run),
         Excuse.APPLICATION_NOT_HELD: network.seconds_up(application.deleted_at, now) if is_unheld else None,
-        Excuse.NAMESPACE_DELETED: network.seconds_up(application.gone_at, now) if was_swept else None,
+        Excuse.NAMESPACE_DELETED: network.seconds_up(application.gone_at, now) if world.store.terminating else None,
     }
 
 
@@ -119,9 +125,15 @@ def stop_left_no_evidence(world, run):
     """No `Killing` event, or no pod to find it by."""
     has_no_event = run.killing_event not in world.store.by_uid
     return {
-        Excuse.STOP_LEFT_NO_EVIDENCE: between(run.deleted_at, run.ended_at) if has_no_event else None,
+        Excuse.KILLING_EVENT_LOST: between(run.deleted_at, run.ended_at) if has_no_event else None,
         Excuse.DRIVER_NOT_HELD: _since_unheld_driver_went(world, run),
     }
+
+
+def events_are_gone(world, run):
+    """Then nothing shows that a driver which is being deleted had exited before."""
+    is_gone = run.deleted_at is not None and run.started_event not in world.store.by_uid
+    return {Excuse.NAMESPACE_DELETED: world.network.seconds_up(run.deleted_at, world.loop.now) if is_gone else None}
 
 
 def _since_unheld_driver_went(world, run):
@@ -141,6 +153,8 @@ def _deciding_drivers(application):
 def _of_driver(world, run, task_try):
     was_deleted_first = run.evicted_at is None or run.deleted_at < run.evicted_at
     stop_causes = ["interrupted"] * was_deleted_first + ["evicted"] * (run.evicted_at is not None)
+    if run.exit_code == 0 and run.deleted_at is not None and run.started_event not in world.store.by_uid:
+        yield EndState("lost", "end_unknown", run, events_are_gone(world, run))
     if run.node_is_lost:
         yield EndState("lost", "node_lost", run)
         stop_causes.append("node_lost")

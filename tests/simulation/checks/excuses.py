@@ -1,77 +1,83 @@
-"""Every limit of a guarantee that the checks accept.
+"""Every breach of a guarantee that the checks accept. Each is a case of one exception in docs/guarantees.md.
 
 A check that finds a guarantee broken says, of each excuse that could apply, how many seconds lie between the event that
-causes it and the breach. It applies only within its window. Its phrase is how docs/guarantees.md states the limit.
+causes it and the breach. It applies only within its window.
 """
 
-from enum import Enum, unique
+# ruff: noqa: PIE796
+
+from enum import Enum, IntEnum
 
 
-@unique
+class Listed(IntEnum):
+    """The exceptions, by their numbers on that page."""
+
+    LOST_NODE = 1
+    FORCE_DELETE = 2
+    DELETED_EVIDENCE = 3
+    UNASKED_DRIVER = 4
+    OUTAGE = 5
+    NO_TRY_LEFT = 6
+    MISINFORMED_TRY = 7
+    NO_SWEEPER = 8
+    SHARED_IDENTITY = 9
+    LATE_SENSOR = 10
+
+
 class Excuse(Enum):
-    # Evidence that is lost.
-    STOP_LEFT_NO_EVIDENCE = 35, "the job was not watched when it was stopped, and its `Killing` event is missing"
-    DELETED_BEFORE_EXIT_REPORTED = 10, "deleted in the seconds before the kubelet reports its exit"
-    NODE_LOST_BEFORE_EXIT_REPORTED = 5, "whose node is lost before the kubelet reports its exit"
-    DRIVER_NOT_HELD = 900, "A driver that we don't hold is deleted before its exit has been recorded"
-    APPLICATION_NOT_HELD = 900, "someone deletes an application that we don't hold"
-    NAMESPACE_DELETED = 900, "the namespace is deleted, and the sweeper releases the application"
-    REMOVED_BY_ANOTHER_TASK = (
-        900,
-        "another task or the sweeper removes the application before the sensor has read its result",
-    )
-    SENSOR_RUNS_AGAIN = 900, "A sensor is retried or cleared after it has deleted the application"
-    STOP_NOT_RECORDED = 180, "the reason for the stop can't be written on the application"
-    DISMISSED_AS_IT_ENDED = 5, "doesn't count even if it ends in that instant"
+    NODE_LOST_BEFORE_EXIT_REPORTED = Listed.LOST_NODE, 5
 
-    # Tries that fail for Airflow's reasons.
-    WORKER_LOST = 30, "its worker is killed or stops sending heartbeats"
-    WORKER_TOLD_TO_END = 30, "its worker is told to end"
-    AIRFLOW_UNREACHABLE = 120, "can't reach Airflow's API server"
-    MANIFEST_UNREADABLE = 120, "can't read its manifest"
-    TIME_LIMIT_FIRST = 120, "the time limit passes before the task has seen the success"
-    OUTAGE_AT_TIME_LIMIT = 35, "a deadline that passes while the API server is down"
-    OUTAGE_OUTLASTS_SUBMISSION = 120, "a submission gives up after 10 minutes"
+    FORCE_DELETED = Listed.FORCE_DELETE, 35
+    FORCE_DELETED_ON_LOST_NODE = Listed.FORCE_DELETE, 1200
 
-    # A second run.
-    NO_STATE_STORE = 30, "between the last write of its clean-up and its report to Airflow"
-    NO_STATE_STORE_FOR_SIZE = 300, "a retry that finds no application of the job starts from the DAG's sizes again"
-    GONE_BEFORE_NEXT_SIZE = 300, "the failed application is cleaned up before any try has chosen the next size"
-    SENSOR_FINISHED_BEFORE_RETRY = 120, "a sensor in another DAG finishes and removes the job before the retry"
-    CLEAR_LOOKS_LIKE_RETRY = 0, "a clear can look like a retry"
-    SUBMITTED_AFTER_TRY_ENDED = 150, "submits after Airflow has given up on its try"
-    RESUMED_AFTER_SUCCESS = 120, "a queue suspends and resumes a Kubeflow application"
-    FORCE_DELETED = 35, "a driver that still runs is force-deleted"
-    FORCE_DELETED_ON_LOST_NODE = 1200, "on a node that is cut off, for as long as that node lives"
-    OPERATOR_STARTED_SECOND_DRIVER = 60, "the Spark operator starts a second driver"
-    BORN_AFTER_DELETION = 150, "created after someone else has deleted its application, or more than 15 s after we have"
-    RELEASED_WHILE_SUBMITTING = (
-        150,
-        "is recorded and released after 10 s even if Kubeflow's operator is still submitting",
-    )
+    DELETED_BEFORE_EXIT_REPORTED = Listed.DELETED_EVIDENCE, 10
+    KILLING_EVENT_LOST = Listed.DELETED_EVIDENCE, 35
+    DRIVER_NOT_HELD = Listed.DELETED_EVIDENCE, 900
+    APPLICATION_NOT_HELD = Listed.DELETED_EVIDENCE, 900
+    NAMESPACE_DELETED = Listed.DELETED_EVIDENCE, 900
 
-    # What is left to the sweeper.
-    LAST_WORKER_KILLED = 40, "SIGKILL on the last try"
-    MARKED_BETWEEN_WORKERS = 45, "while the task waits for a worker"
-    MARKED_AS_WORKER_LEFT = 5, "between a worker's last look at the task's state and its trigger's start"
-    MARKED_WITHOUT_TRIGGERER = 100, "while no triggerer runs"
-    HAND_OVER_NOT_TAKEN = 120, "handed over and no sensor takes it"
-    SENSOR_KILLED_AT_START = 5, "a sensor that is killed before it has read the application"
-    OUTAGE_OUTLASTS_CLEAN_UP = 120, "The API server is down for longer than the clean-up lasts"
-    GONE_BEFORE_SENSOR = 180, "finds only the driver of an application that we don't hold"
-    NO_DEPLOYMENT_ID = 120, "only if `deployment_id` is set"
+    OPERATOR_STARTED_SECOND_DRIVER = Listed.UNASKED_DRIVER, 60
+    DISMISSED_AS_IT_ENDED = Listed.UNASKED_DRIVER, 5
+    RESUMED_AFTER_SUCCESS = Listed.UNASKED_DRIVER, 120
+    BORN_AFTER_DELETION = Listed.UNASKED_DRIVER, 150
+    RELEASED_WHILE_SUBMITTING = Listed.UNASKED_DRIVER, 150
 
-    # What is late, or not kept.
-    NOBODY_RUNS = 60, "when no trigger, worker or sweeper runs"
-    API_TROUBLE = 60, "while requests fail or watches lag"
-    WRITES_BLOCKED = 330, "while our writes to the application keep conflicting or being undone"
-    NOT_FINAL = 5, "its own state is not final by then"
+    NOBODY_RUNS = Listed.OUTAGE, 60
+    API_TROUBLE = Listed.OUTAGE, 60
+    WRITES_BLOCKED = Listed.OUTAGE, 330
+    OUTAGE_AT_TIME_LIMIT = Listed.OUTAGE, 35
+    OUTAGE_OUTLASTS_SUBMISSION = Listed.OUTAGE, 120
+    STOP_NOT_RECORDED = Listed.OUTAGE, 180
 
-    def __init__(self, window, phrase):
-        self.window, self.phrase = window, phrase
+    # These excuse the end of a task's last try. That of any other needs one of them as its cause.
+    WORKER_LOST = Listed.NO_TRY_LEFT, 30
+    WORKER_TOLD_TO_END = Listed.NO_TRY_LEFT, 30
+    AIRFLOW_UNREACHABLE = Listed.NO_TRY_LEFT, 120
+    MANIFEST_UNREADABLE = Listed.NO_TRY_LEFT, 120
+
+    SUBMITTED_AFTER_TRY_ENDED = Listed.MISINFORMED_TRY, 150
+    OVERWRITTEN_AFTER_TRY_ENDED = Listed.MISINFORMED_TRY, 0
+    CLEAR_LOOKS_LIKE_RETRY = Listed.MISINFORMED_TRY, 0
+
+    REMOVED_BY_ANOTHER_TASK = Listed.LATE_SENSOR, 900
+
+    def __new__(cls, exception, window):
+        """Numbers them, since two with the same arguments would otherwise be one."""
+        excuse = object.__new__(cls)
+        excuse._value_, excuse.exception, excuse.window = len(cls.__members__), exception, window
+        return excuse
 
     def __str__(self):
-        return f"{self.name.lower().replace('_', ' ')} (within {self.window} s)"
+        return f"{self.name.lower().replace('_', ' ')} (exception {self.exception}, within {self.window} s)"
+
+
+def first_in_time(excuses):
+    """`excuses` gives each one's seconds from its cause, or None if it has none."""
+    return next((name for name, age in excuses.items() if is_within(age, name.window)), None)
+
+
+def is_within(age, seconds):
+    return age is not None and age <= seconds
 
 
 def between(first, second):

@@ -11,7 +11,7 @@ def require_within(world, seconds, guarantee, text, *, is_undone, is_attended, o
 
     def look():
         nonlocal unattended_at
-        if world.sweeper.is_retired or not is_undone():
+        if world.is_winding_up or not is_undone():
             return
         if not is_attended():
             unattended_at = loop.now

@@ -1,13 +1,15 @@
 """What the task asked to keep is kept."""
 
 from airflow_spark_lifecycle.model.sweep import DEFAULT_RETENTION_SECONDS
-from tests.simulation.checks.excuses import Excuse, between, least
+from tests.simulation.checks.excuses import Excuse, between, is_within, least
 from tests.simulation.checks.identity import excuses_for_an_old_job
 from tests.simulation.checks.in_time import since_writes_were_blocked
 
 _GUARANTEE = "kept"
 # The operator gets 10 s from a time that has whole seconds.
 _PATIENCE_SECONDS = 9
+# From a clean-up's last read to its delete.
+_DELETING_SECONDS = 5
 
 
 class Kept:
@@ -19,18 +21,11 @@ class Kept:
         has_ended = bool(drivers) and all(run.reported_at is not None for run in drivers)
         if not (has_ended and self._is_to_be_kept(application)) or self._makes_way(application, sender):
             return
+        if self._might_start_again(application, sender):
+            return
         excuses = {Excuse.WRITES_BLOCKED: since_writes_were_blocked(world, now)}
         if (remover := sender.task_try) is not None and any(run.was_oom_killed for run in drivers):
             excuses |= excuses_for_an_old_job(world, application.submitted_by, remover)
-        if application.final_at is not None:
-            excuses[Excuse.NOT_FINAL] = world.network.seconds_up(application.final_at, now)
-        elif now >= (application.success or drivers[-1]).ended_at + _PATIENCE_SECONDS or not _has_waited_for(
-            application, sender, now
-        ):
-            excuses[Excuse.NOT_FINAL] = 0
-        else:
-            # A suspended application would run again, so it is not given time to become final.
-            excuses[Excuse.NOT_FINAL] = least(between(each, now) for each in world.times_of("suspend application"))
         world.checks.report(_GUARANTEE, "An application that was to be kept was deleted.", excuses)
 
     def deleting_driver(self, run):
@@ -39,6 +34,16 @@ class Kept:
         if has_been_seen and not (run.behaviour.sidecar or run.was_dismissed) and self._is_to_be_kept(run.application):
             excuses = {Excuse.WRITES_BLOCKED: since_writes_were_blocked(self._world, self._world.loop.now)}
             self._world.checks.report(_GUARANTEE, "The finished driver of a kept application was deleted.", excuses)
+
+    def _might_start_again(self, application, sender):
+        """Only an application whose own state is final is kept, and its operator gets a little time for that."""
+        world, now, last = self._world, self._world.loop.now, application.success or application.drivers[-1]
+        if application.final_at is not None:
+            return is_within(world.network.seconds_up(application.final_at, now), _DELETING_SECONDS)
+        if now >= last.ended_at + _PATIENCE_SECONDS or not _has_waited_for(application, sender, now):
+            return True
+        # A suspended application would run again, so it is not given time to become final.
+        return is_within(least(between(each, now) for each in world.times_of("suspend application")), _DELETING_SECONDS)
 
     def _is_to_be_kept(self, application):
         world = self._world

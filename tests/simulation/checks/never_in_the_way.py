@@ -1,6 +1,7 @@
 """4. Our finalizers hold nothing up for long."""
 
 from airflow_spark_lifecycle.model import metadata_keys
+from tests.simulation.checks.identity import excuses_for_an_unknown_job
 from tests.simulation.checks.in_time import is_waited_for, require_within
 from tests.simulation.cluster.store import deleting, finalizers, finished, label, uid_of
 
@@ -15,7 +16,7 @@ class NeverInTheWay:
 
     def _notice(self, change, obj, old, actor):
         world, uid = self._world, uid_of(obj)
-        if uid in self._timed or not self._is_in_the_way(obj):
+        if uid in self._timed or not (self._is_in_the_way(obj) and world.is_tasks(obj)):
             return
         self._timed.add(uid)
         application = world.applications.of(label(obj, metadata_keys.SUBMISSION_LABEL))
@@ -25,7 +26,8 @@ class NeverInTheWay:
             "never in the way",
             f"A deleted {label(obj, metadata_keys.ROLE_LABEL) or obj['kind']} is still held.",
             is_undone=lambda: uid in world.store.by_uid and self._is_in_the_way(world.store.by_uid[uid]),
-            is_attended=lambda: world.sweeper.is_running or self._is_attended(application),
+            is_attended=lambda: world.loop.now >= world.sweeper.down_until or is_waited_for(world, application),
+            own_excuses=lambda: excuses_for_an_unknown_job(world, application),
         )
 
     def _is_in_the_way(self, obj):
@@ -34,8 +36,3 @@ class NeverInTheWay:
             return False
         holds = {metadata_keys.DRIVER_FINALIZER, *[metadata_keys.APPLICATION_FINALIZER] * self._world.store.terminating}
         return not holds.isdisjoint(finalizers(obj))
-
-    def _is_attended(self, application):
-        job = self._world.airflow.job
-        is_about_to_submit = job.is_attending and job.awaited is None
-        return is_about_to_submit or is_waited_for(self._world, application)

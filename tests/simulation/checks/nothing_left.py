@@ -1,125 +1,112 @@
-"""3. No live pod, ownerless object or finalizer of ours stays."""
+"""3. No live pod, ownerless object, finalizer or Variable of ours stays."""
 
+from airflow_spark_lifecycle.exceptions import SparkTaskError
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.tasks.results import WAIT_SPEC_KEY
-from tests.simulation.checks.endings import born_after_deletion
-from tests.simulation.checks.excuses import Excuse, apart, between, least, merged
-from tests.simulation.checks.identity import submitted_after_its_try
-from tests.simulation.checks.in_time import since_writes_were_blocked
+from tests.simulation.airflow_model.dag import SENSOR_ID
+from tests.simulation.airflow_model.database import read_variable
+from tests.simulation.checks.excuses import Excuse
+from tests.simulation.checks.identity import excuses_for_an_unknown_job
+from tests.simulation.checks.in_time import require_within, since_writes_were_blocked
 from tests.simulation.cluster.store import deleting, finalizers, finished, label
-from tests.support.airflow_names import TaskDeferred
 
 _GUARANTEE = "nothing left"
-_CLEAN_UP_SECONDS = 250
-_FIRST_READ_SECONDS = 2
+_STOP_SECONDS = 60
+# On top of the minute that the history has had to settle: a grace period, and the time that a silent node is given.
+_GOING_SECONDS = 90
 
 
 class NothingLeft:
     def __init__(self, world):
         self._world = world
 
-    def before_sweeping(self):
+    def worker_ended(self, worker):
         """The sweeper is for when no code of the task runs again, and no licence to be careless."""
-        for application, obj in self._leftovers().items():
-            self._world.checks.report(_GUARANTEE, f"The task left {_describe(obj)}.", self._excuses(application))
+        world, application = self._world, worker.task.awaited
+        has_result = worker.outcome is not None and isinstance(worker.error, SparkTaskError | None)
+        is_its_own = worker.task.is_sensor == world.scenario.hands_over and application is not None
+        obj = world.store.by_uid.get(application.uid) if has_result and is_its_own and not world.struck else None
+        if obj is not None and self._is_leftover(obj, application):
+            world.checks.report(_GUARANTEE, f"The task left {_describe(obj)} to the sweeper.")
 
-    def after_one_pass(self):
-        """A sweeper that asks Airflow doesn't wait for the retention period."""
-        world = self._world
-        if not world.scenario.sweeper_asks_airflow or world.scenario.hands_over:
+    def task_ended(self):
+        for application in self._world.applications.values():
+            self.require_stop(application)
+
+    def require_stop(self, application):
+        world, task = self._world, self._ended_waiter(application)
+        if task is None:
             return
-        for application, obj in self._leftovers().items():
-            job = world.airflow.job
-            is_unknown = job.state == "deleted" and not world.scenario.deployment_id
-            age = apart(job.state_changed_at, max(application.created_at, _last_active_at(job))) if is_unknown else None
-            text = f"The sweeper left {_describe(obj)} of a task that has ended."
-            late = least(map(born_after_deletion, application.drivers)) if obj["kind"] == "Pod" else None
-            world.checks.report(_GUARANTEE, text, {Excuse.NO_DEPLOYMENT_ID: age, Excuse.BORN_AFTER_DELETION: late})
+        endings = len(task.endings)
+
+        def may_run():
+            if not task.has_ended or len(task.endings) != endings:
+                return False
+            obj = world.store.by_uid.get(application.uid)
+            is_owed = obj is not None and not deleting(obj) and world.operator.owes_driver(obj)
+            is_owed = is_owed and not application.success
+            return is_owed or any(run.ended_at is None and run.deleted_at is None for run in application.drivers)
+
+        require_within(
+            world,
+            _STOP_SECONDS,
+            _GUARANTEE,
+            "A job runs on a minute after its task has ended.",
+            is_undone=may_run,
+            is_attended=lambda: world.loop.now >= world.sweeper.down_until,
+            own_excuses=lambda: excuses_for_an_unknown_job(world, application),
+        )
+
+    def after_settling(self):
+        world, give_up_at = self._world, self._world.loop.now + _GOING_SECONDS
+        while (due := [each for each in self._leftovers().items() if self._ended_waiter(each[0])]) and (
+            world.loop.now < give_up_at
+        ):
+            world.loop.run(world.loop.now + 10)
+        for application, obj in due:
+            excuses = excuses_for_an_unknown_job(world, application)
+            excuses[Excuse.WRITES_BLOCKED] = since_writes_were_blocked(world, world.loop.now)
+            world.checks.report(_GUARANTEE, f"There is still {_describe(obj)} of a task that has ended.", excuses)
+
+    def has_work(self):
+        return bool(self._objects() or self._expired_variables())
 
     def after_retention(self):
+        world, leftovers = self._world, self._objects()
+        for obj in leftovers:
+            application = world.is_tasks(obj) and world.applications.of(label(obj, metadata_keys.SUBMISSION_LABEL))
+            excuses = excuses_for_an_unknown_job(world, application) if application else {}
+            world.checks.report(_GUARANTEE, f"The sweeper left {_describe(obj)}.", excuses)
+        if self._expired_variables() and not leftovers:
+            world.checks.report(_GUARANTEE, "A task's Variable stays.")
+
+    def after_a_week(self):
+        if self._world.airflow.variables and not self._objects():
+            self._world.checks.report(_GUARANTEE, "A sensor's Variable stays after 7 days.")
+
+    def _objects(self):
         world = self._world
-        if leftovers := [obj for obj in world.store.contents() if world.is_tasks(obj)]:
-            world.checks.report(_GUARANTEE, f"The sweeper left {_describe(leftovers[0])}.")
+        is_ours = world.bystander.has if world.bystander.may_be_swept else world.is_tasks
+        return [obj for obj in world.store.contents() if world.is_tasks(obj) or is_ours(obj)]
 
-    def _excuses(self, application):
-        world = self._world
-        excuses = [
-            {
-                Excuse.SUBMITTED_AFTER_TRY_ENDED: submitted_after_its_try(world, application),
-                Excuse.BORN_AFTER_DELETION: least(map(born_after_deletion, application.drivers)),
-            }
-        ]
-        # A DAG run that never looked at the cluster leaves the blame with the one before it.
-        for job in (task for task in reversed(world.airflow.tasks) if not task.is_sensor):
-            excuses.append(self._why_no_clean_up(job))
-            if world.scenario.hands_over and job.awaited is application:
-                excuses.append(self._why_no_sensor(job))
-            if any(each.has_sent_a_request for each in job.tries):
-                break
-        return merged(*excuses)
+    def _expired_variables(self):
+        """Only a sensor's may outlast its job."""
+        variables = map(read_variable, self._world.airflow.variables.values())
+        return [each for each in variables if each.kept_until is None or each.task.task_id != SENSOR_ID]
 
-    def _why_no_sensor(self, job):
-        world = self._world
-        sensor, handed_over_at = job.downstream or world.airflow.sensor, job.tries[-1].ended_at
-        tries = [each for each in sensor.tries if each.workers and each.started_at >= handed_over_at] if sensor else []
-        if not tries or sensor.awaited is not job.awaited:
-            return {Excuse.HAND_OVER_NOT_TAKEN: between(handed_over_at, job.state_changed_at)}
-        excuses, worker = self._why_no_clean_up(sensor), tries[-1].workers[-1]
-        if self._was_killed_and_leaves_job(sensor):
-            excuses[Excuse.HAND_OVER_NOT_TAKEN] = world.network.seconds_up(tries[-1].ended_at, sensor.state_changed_at)
-        if not job.awaited.is_held:
-            looked_at = tries[-1].workers[-1 if world.scenario.pokes else 0].started_at + _FIRST_READ_SECONDS
-            excuses[Excuse.GONE_BEFORE_SENSOR] = world.network.seconds_up(job.awaited.gone_at, looked_at)
-        if not tries[-1].deferrals and WAIT_SPEC_KEY not in sensor.xcoms:
-            excuses[Excuse.SENSOR_KILLED_AT_START] = world.network.seconds_up(worker.started_at, worker.told_to_end_at)
-        return excuses
-
-    def _was_killed_and_leaves_job(self, sensor):
-        scenario, last = self._world.scenario, sensor.tries[-1]
-        kinds = {each.kind for each in sensor.interruptions if each.at >= last.started_at}
-        if not kinds and last.workers[-1].told_to_end_at is None:
-            return False
-        leaves_by_default = scenario.sensor != "downstream" or "clear" in kinds
-        return leaves_by_default if scenario.stop_on_kill is None else not scenario.stop_on_kill
-
-    def _why_no_clean_up(self, task):
-        world, network = self._world, self._world.network
-        last = next((each for each in reversed(task.tries) if each.workers), None)
-        if last is None:
-            return {}
-        worker, interruptions = last.workers[-1], [each for each in task.interruptions if each.at >= last.started_at]
-        ended_at = max(last.ended_at, worker.ended_at or 0)
-        excuses = {
-            Excuse.LAST_WORKER_KILLED: least(
-                apart(each, last.ended_at) for each in (worker.killed_at, worker.given_up_at)
-            ),
-            Excuse.AIRFLOW_UNREACHABLE: network.seconds_up(worker.cut_off_at, worker.ended_at),
-            Excuse.OUTAGE_OUTLASTS_CLEAN_UP: least(
-                network.since_outage(ended_at + seconds, _CLEAN_UP_SECONDS) for seconds in (0, 60)
-            ),
-            Excuse.WRITES_BLOCKED: least(since_writes_were_blocked(world, ended_at + seconds) for seconds in (0, 60)),
-        }
-        return merged(*(self._why_unheard(each, worker) for each in interruptions), excuses)
-
-    def _why_unheard(self, interruption, worker):
-        at, deferral = interruption.at, interruption.deferral
-        excuses = {Excuse.MARKED_BETWEEN_WORKERS: between(interruption.idle_since, at)}
-        # A worker that defers has to look at the state first. One that ends otherwise just hasn't heard yet.
-        has_looked = worker.state_read_at is not None and (
-            worker.told_to_end_at or isinstance(worker.error, TaskDeferred)
-        )
-        if not interruption.had_trigger and has_looked:
-            excuses[Excuse.MARKED_AS_WORKER_LEFT] = between(worker.state_read_at, at)
-        elif deferral is None and worker.ended_at and not isinstance(worker.error, TaskDeferred):
-            is_unheard = worker.told_to_end_at is None or worker.told_to_end_at >= worker.ended_at
-            excuses[Excuse.MARKED_AS_WORKER_LEFT] = apart(at, worker.ended_at) if is_unheard and worker.error else None
-        if deferral is not None:
-            failures = self._world.times_of("kill triggerer", "freeze triggerer")
-            excuses[Excuse.MARKED_BETWEEN_WORKERS] = apart(deferral.fired_at, at)
-            excuses[Excuse.MARKED_WITHOUT_TRIGGERER] = least(
-                self._world.network.seconds_up(*sorted((each, at))) for each in failures
-            )
-        return excuses
+    def _ended_waiter(self, application):
+        """The task that was waiting for it, if that has ended. A job that is handed over waits for its sensor."""
+        airflow, scenario = self._world.airflow, self._world.scenario
+        if not scenario.hands_over:
+            # A new DAG run under the old id takes the place of the old one's task.
+            return airflow.job if airflow.job.has_ended else None
+        sensor = airflow.sensor
+        if sensor is None or not (sensor.has_ended and sensor.awaited is application and scenario.sensor_stops_job):
+            return None
+        # One that was cleared, and ended before it ran again, was not waiting.
+        if not sensor.tries or sensor.tries[-1].clears < len(sensor.clears):
+            return None
+        return sensor if WAIT_SPEC_KEY in sensor.xcoms or sensor.tries[-1].reschedules else None
 
     def _leftovers(self):
         """One object for each application that has any."""
@@ -147,10 +134,6 @@ class NothingLeft:
             for owner in obj["metadata"].get("ownerReferences", ())
             if owner["uid"] in world.store.by_uid
         )
-
-
-def _last_active_at(task):
-    return task.tries[-1].ended_at if task.tries else task.state_changed_at
 
 
 def _describe(obj):

@@ -2,17 +2,20 @@
 
 from airflow_spark_lifecycle.compat import AirflowTaskTimeout
 from airflow_spark_lifecycle.model import metadata_keys
-from tests.simulation.checks.endings import born_after_deletion, hidden_exit
-from tests.simulation.checks.excuses import Excuse, apart, between, least, merged
+from tests.simulation.checks.endings import TIMING_OUT_SECONDS, born_after_deletion, deadline_of, hidden_exit
+from tests.simulation.checks.excuses import Excuse, apart, between, is_within, least, merged
 from tests.simulation.checks.identity import excuses_for_a_new_job, is_same_job, submitted_after_its_try
-from tests.simulation.checks.in_time import excuses_for_delay, is_waited_for, require_within
-from tests.simulation.checks.true_outcome import died_around_finalizing
+from tests.simulation.checks.in_time import excuses_for_delay, is_waited_for, require_within, since_writes_were_blocked
 from tests.simulation.cluster.network import Sender
 from tests.simulation.cluster.operator import exit_code
 from tests.simulation.cluster.store import deleting, finalizers, name_of
 
 _GUARANTEE = "one run"
 _DISMISSAL_SECONDS = 20
+
+
+def _is_repeated_unasked(application, earlier):
+    return application.submitted_by.is_spare and application is not earlier and application.overhead <= earlier.overhead
 
 
 class OneRun:
@@ -41,10 +44,15 @@ class OneRun:
         for other in world.kubelet.drivers:
             if other is not run and other.live:
                 world.checks.report(_GUARANTEE, "Two drivers are live.", self._excuses_for_overlap(run, other))
-            elif other.succeeded and is_same_job(world, other.application.submitted_by, application.submitted_by):
-                world.checks.report(
-                    _GUARANTEE, "A job that had succeeded runs again.", self._excuses_for_rerun(run, other)
-                )
+            elif not is_same_job(world, other.application.submitted_by, application.submitted_by):
+                continue
+            elif other.succeeded:
+                if run.application is other.application or not self._had_timed_out(other):
+                    text = "A job that had succeeded runs again."
+                    world.checks.report(_GUARANTEE, text, self._excuses_for_rerun(run, other))
+            elif other.started_at is not None and _is_repeated_unasked(application, other.application):
+                excuses = merged(self._shared_excuses(run, other), hidden_exit(world, other))
+                world.checks.report(_GUARANTEE, "A job runs again, though nobody asked for retries.", excuses)
 
     def edited_while_submitting(self, application, actor):
         world = self._world
@@ -86,19 +94,25 @@ class OneRun:
         if run.application is earlier:
             suspensions = world.times_of("suspend application")
             excuses[Excuse.RESUMED_AFTER_SUCCESS] = least(apart(each, success.ended_at) for each in suspensions)
+            # Only deleting the application keeps its operator from a restart.
+            if earlier.deleted_at is None and world.scenario.restarts:
+                excuses[Excuse.WRITES_BLOCKED] = since_writes_were_blocked(world, run.created_at)
             # By a spark-submit that someone's edit had set off before we deleted the application.
             if world.times_of("annotate application", "add foreign finalizer") and not run.is_duplicate:
                 excuses[Excuse.OPERATOR_STARTED_SECOND_DRIVER] = between(earlier.deleted_at, run.created_at)
             return excuses
-        worker = earlier.finalized_by and earlier.finalized_by.worker
-        if not world.scenario.has_state_store:
-            excuses[Excuse.NO_STATE_STORE] = died_around_finalizing(world, earlier)
-        if worker and worker.task_try.task.is_sensor and world.scenario.sensor == "in another DAG":
-            excuses[Excuse.SENSOR_FINISHED_BEFORE_RETRY] = between(earlier.deleted_at, run.application.created_at)
-        if (deadline := earlier.owned_by.deadline) is not None and isinstance(earlier.deleted_by, Sender):
-            excuses[Excuse.TIME_LIMIT_FIRST] = world.network.seconds_up(deadline - 1, success.reported_at)
+        if (deadline := deadline_of(earlier, None)) is not None and isinstance(earlier.deleted_by, Sender):
             excuses[Excuse.OUTAGE_AT_TIME_LIMIT] = world.network.since_outage(deadline + 30)
-        if worker and isinstance(worker.error, AirflowTaskTimeout) and earlier.reported != "succeeded":
-            age = world.network.seconds_up(worker.task_try.deadline - 1, earlier.kept_at)
-            excuses = merged(excuses, {Excuse.TIME_LIMIT_FIRST: age})
         return merged(excuses, excuses_for_a_new_job(world, earlier))
+
+    def _had_timed_out(self, success):
+        """Before its success was seen. That fails the try, and the user's retries then run the job again."""
+        earlier, seconds_up = success.application, self._world.network.seconds_up
+        if earlier.owned_by.task.tries[-1].is_spare:
+            return False
+        ages, worker = [], earlier.finalized_by and earlier.finalized_by.worker
+        if (deadline := earlier.owned_by.deadline) is not None and isinstance(earlier.deleted_by, Sender):
+            ages.append(seconds_up(deadline - 1, success.reported_at))
+        if worker and isinstance(worker.error, AirflowTaskTimeout) and earlier.reported != "succeeded":
+            ages.append(seconds_up(worker.task_try.deadline - 1, earlier.kept_at))
+        return is_within(least(ages), TIMING_OUT_SECONDS)

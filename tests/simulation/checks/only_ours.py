@@ -7,9 +7,11 @@ from tests.simulation.cluster.store import finalizers, uid_of
 class OnlyOurs:
     def __init__(self, world):
         self._world = world
+        self._bystanders = set()
+        world.store.listeners.append(lambda _, obj, *__: world.bystander.has(obj) and self._bystanders.add(uid_of(obj)))
 
     def patching(self, before, after, request, actor):
-        self._require(self._is_ours(before), "Someone else's object was patched.")
+        self._require(self._is_ours(before, actor), "Someone else's object was patched.")
         self._require(
             {"op": "test", "path": "/metadata/uid", "value": uid_of(before)} in request.body,
             "A patch was not pinned to a UID.",
@@ -18,12 +20,17 @@ class OnlyOurs:
 
     def deleting(self, obj, request, actor):
         options = request.body or {}
-        self._require(self._is_ours(obj), "Someone else's object was deleted.")
+        self._require(self._is_ours(obj, actor), "Someone else's object was deleted.")
         self._require("uid" in options.get("preconditions", {}), "A delete was not pinned to a UID.")
         self._require(options.get("gracePeriodSeconds") != 0, "A pod was force-deleted, which nobody asked for.")
 
-    def _is_ours(self, obj):
-        owners = obj["metadata"].get("ownerReferences", ())
+    def _is_ours(self, obj, actor):
+        bystander, owners = self._world.bystander, obj["metadata"].get("ownerReferences", ())
+        is_bystanders = bystander.has(obj) or any(owner["uid"] in self._bystanders for owner in owners)
+        if actor.name == bystander.name:
+            return is_bystanders
+        if is_bystanders:
+            return actor.task_try is None and bystander.may_be_swept
         return self._world.is_tasks(obj) or any(owner["uid"] in self._world.applications for owner in owners)
 
     def _require(self, condition, text):

@@ -1,7 +1,7 @@
 """A job gets more memory if, and only if, it has run out of it and `max_pod_memory` leaves room."""
 
 from airflow_spark_lifecycle.exceptions import SparkTaskError
-from tests.simulation.checks.endings import unrecorded_exit
+from tests.simulation.checks.endings import deadline_of, unrecorded_exit
 from tests.simulation.checks.excuses import Excuse, merged
 from tests.simulation.checks.identity import excuses_for_a_new_job, excuses_for_an_old_job, submitted_after_its_try
 from tests.simulation.ledger import DEFAULT_OVERHEAD
@@ -31,10 +31,12 @@ class Relaunch:
         elif application.overhead < last.overhead:
             self._report("The job has lost the memory that it had been given.", self._forgotten(application, last))
         elif self.can_cure(last, task_try) and last.drivers[-1].was_oom_killed and not (last.reported or last.success):
-            excuses = merged(self._forgotten(application, last), unrecorded_exit(world, last.drivers[-1]))
-            if not last.has_next_launch:
-                excuses[Excuse.GONE_BEFORE_NEXT_SIZE] = self._age_of_try_that_missed(last, task_try)
-            self._report("A job that ran out of memory is run again with no more.", excuses)
+            # A job that is stopped at its time limit, or cleaned up with no size chosen, was not seen to run out.
+            remover = last.finalized_by
+            was_gone = last.gone_at is not None if remover is None else remover.task_try is not task_try
+            if last.has_next_launch or not (was_gone or last.swept_under):
+                excuses = merged(self._forgotten(application, last), unrecorded_exit(world, last.drivers[-1]))
+                self._report("A job that ran out of memory is run again with no more.", excuses)
 
     def worker_ended(self, worker):
         task_try, application, outcome = worker.task_try, worker.task.awaited, worker.outcome
@@ -43,7 +45,8 @@ class Relaunch:
             return
         if outcome["launches"] != self._number(application) and not self.was_not_created(worker):
             self._report("The outcome has the wrong number of launches.")
-        has_time = task_try.deadline is None or self._world.loop.now < task_try.deadline
+        deadline = deadline_of(application, task_try) if task_try.is_spare else task_try.deadline
+        has_time = deadline is None or self._world.loop.now < deadline
         is_curable = outcome["cause"] == "out_of_memory" and self.can_cure(application, task_try)
         if is_curable and has_time and not task_try.could_not_prepare:
             self._report("The task fails for want of memory that max_pod_memory allows.")
@@ -72,17 +75,7 @@ class Relaunch:
                 self._report("A relaunch is made before the last driver is gone.", late)
 
     def _forgotten(self, application, last):
-        world = self._world
-        excuses = excuses_for_a_new_job(world, last)
-        if not world.scenario.has_state_store:
-            excuses[Excuse.NO_STATE_STORE_FOR_SIZE] = self._age_of_try_that_missed(last, application.submitted_by)
-        return merged(excuses, {Excuse.SUBMITTED_AFTER_TRY_ENDED: submitted_after_its_try(world, application)})
-
-    def _age_of_try_that_missed(self, application, task_try):
-        """None if the application has not been cleaned up, or if this try did that, and so has seen it."""
-        remover = application.finalized_by
-        was_gone = application.gone_at is not None if remover is None else remover.task_try is not task_try
-        return self._world.network.seconds_up(task_try.started_at, self._world.loop.now) if was_gone else None
+        return merged(*(excuses_for_a_new_job(self._world, each) for each in (last, application)))
 
     def _next_overhead(self, application):
         ceiling = self._world.scenario.max_pod_mebibytes

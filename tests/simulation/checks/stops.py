@@ -1,7 +1,7 @@
 """No job is stopped, and no restart prevented, unless the task has a reason."""
 
 from tests.simulation.checks.endings import deadline_of, start_limits_passed, stop_left_no_evidence
-from tests.simulation.checks.excuses import Excuse, merged
+from tests.simulation.checks.excuses import Excuse, is_within, merged
 from tests.simulation.checks.identity import excuses_for_a_new_job, is_same_job
 from tests.simulation.checks.in_time import since_writes_were_blocked
 
@@ -50,7 +50,7 @@ class Stops:
         if any(is_same_job(world, each.submitted_by, submitter) for each in succeeded):
             return True
         if stopper is None:
-            return False
+            return world.scenario.hands_over and any(map(self._has_given_up, world.airflow.tasks))
         is_told_to_end = sender.worker.told_to_end_at is not None
         if stopper.task.is_sensor:
             return self._sensor_is_done_with_it(stopper, is_told_to_end)
@@ -61,10 +61,16 @@ class Stops:
     def _sensor_is_done_with_it(self, stopper, is_told_to_end):
         """By default, clearing a sensor asks it to wait again."""
         scenario, sensor = self._world.scenario, stopper.task
-        may_stop = scenario.sensor == "downstream" if scenario.stop_on_kill is None else scenario.stop_on_kill
         kinds = {each.kind for each in sensor.interruptions if each.at >= stopper.started_at}
         is_killed = bool(kinds if scenario.stop_on_kill else kinds - {"clear"})
-        return may_stop and (is_killed or sensor.has_ended or (stopper.is_last and is_told_to_end))
+        return scenario.sensor_stops_job and (is_killed or sensor.has_ended or (stopper.is_last and is_told_to_end))
+
+    def _has_given_up(self, task):
+        """Whether it is a sensor whose end stops the job. It may have been cleared since the sweeper last asked."""
+        if not (task.is_sensor and task.endings and self._world.scenario.sensor_stops_job):
+            return False
+        asked_at = min((each.at for each in task.clears if each.at >= task.endings[-1]), default=self._world.loop.now)
+        return is_within(self._world.network.seconds_up(asked_at, self._world.loop.now), _STOPPING_SECONDS)
 
     def _is_hopeless(self, application, sender):
         world, now = self._world, self._world.loop.now

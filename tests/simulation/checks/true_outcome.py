@@ -8,10 +8,10 @@ from airflow_spark_lifecycle.exceptions import SparkTaskError
 from airflow_spark_lifecycle.hooks.blocking import Interrupted
 from airflow_spark_lifecycle.kube.api_errors import KubeError
 from airflow_spark_lifecycle.kube.client import DEFAULT_PATIENCE_SECONDS
-from tests.simulation.airflow_model.dag import ManifestMissing
+from tests.simulation.airflow_model.dag import JOB_ID, ManifestMissing
 from tests.simulation.airflow_model.worker import AirflowUnreachable
 from tests.simulation.checks import endings
-from tests.simulation.checks.excuses import Excuse, between, least, merged
+from tests.simulation.checks.excuses import Excuse, Listed, between, first_in_time, is_within, least, merged
 from tests.simulation.checks.identity import excuses_for_an_old_job, is_same_job
 from tests.simulation.checks.in_time import since_writes_were_blocked
 from tests.support.airflow_names import TaskDeferred
@@ -19,6 +19,8 @@ from tests.support.airflow_names import TaskDeferred
 _GUARANTEE = "true outcome"
 # From the last read of a try that gives up to its end.
 _LAST_LOOK_SECONDS = 10
+# From giving up to the end of the try.
+_PUBLISHING_SECONDS = 1
 _NO_OUTCOME = "The try failed without the job's outcome."
 
 
@@ -47,7 +49,9 @@ class TrueOutcome:
     def worker_lost(self, worker):
         if worker.task_try.ended_at is None:
             since = worker.killed_at or worker.given_up_at
-            self._report(_NO_OUTCOME, {Excuse.WORKER_LOST: between(since, self._world.loop.now)})
+            self._ended_without_outcome(
+                worker, SystemExit(), {Excuse.WORKER_LOST: between(since, self._world.loop.now)}
+            )
 
     def fired_too_early(self):
         self._report("The trigger fired before the scheduler had seen the worker exit, so Airflow failed the try.")
@@ -72,13 +76,17 @@ class TrueOutcome:
         world, error, now = self._world, worker.error, self._world.loop.now
         seconds_up = world.network.seconds_up
         if error is worker.alarm:
-            excuses = {Excuse.TIME_LIMIT_FIRST: seconds_up(worker.task_try.deadline - 1, now)}
+            if is_within(seconds_up(worker.task_try.deadline - 1, now), endings.TIMING_OUT_SECONDS):
+                return
+            excuses = {}
         elif isinstance(error, AirflowUnreachable):
             excuses = {Excuse.AIRFLOW_UNREACHABLE: seconds_up(worker.cut_off_at, now)}
         elif isinstance(error, Interrupted):
             excuses = {Excuse.WORKER_TOLD_TO_END: between(worker.told_to_end_at, now)}
         elif isinstance(error, ManifestMissing):
-            is_saved = "spark_lifecycle_outcome" in worker.task.stored and self._has_reported_success(worker.task_try)
+            if (earlier := self._job_to_go_on_with(worker.task_try)) is None:
+                return
+            is_saved = earlier.was_announced and not world.times_of("airflow outage")
             excuses = {Excuse.MANIFEST_UNREADABLE: None if is_saved else seconds_up(worker.started_at, now)}
         elif isinstance(error, KubeError):
             excuses = {
@@ -91,11 +99,24 @@ class TrueOutcome:
         else:
             world.checks.crashed(worker.process, error or AssertionError("The task returned with no outcome."))
             return
-        self._report(_NO_OUTCOME, excuses)
+        self._ended_without_outcome(worker, error, excuses)
 
-    def _has_reported_success(self, task_try):
-        reported = (each for each in self._world.applications.values() if each.reported == "succeeded")
-        return any(is_same_job(self._world, each.submitted_by, task_try) for each in reported)
+    def _ended_without_outcome(self, worker, error, excuses):
+        """With a cause outside the product, that is no breach as long as another try follows."""
+        if not (worker.task.runs_again_after(error) and first_in_time(excuses)):
+            is_too_soon = not (worker.task_try.is_last or worker.task.runs_again_after(error))
+            kept = {name: age for name, age in excuses.items() if name.exception is not Listed.NO_TRY_LEFT}
+            self._report(_NO_OUTCOME, kept if is_too_soon else excuses)
+
+    def _job_to_go_on_with(self, task_try):
+        """The application whose result this try owes. None if it would have had to submit one."""
+        world = self._world
+        its_own = [each for each in world.applications.values() if is_same_job(world, each.submitted_by, task_try)]
+        if not its_own:
+            return None
+        has_failed = not its_own[-1].success and any(endings.failures(world, its_own[-1], task_try))
+        is_run_again = has_failed or its_own[-1].reported not in (None, "succeeded")
+        return None if is_run_again and not task_try.is_spare else its_own[-1]
 
     def _check_outcome(self, worker, application, outcome):
         if outcome["state"] == "succeeded":
@@ -121,8 +142,15 @@ class TrueOutcome:
         unread = self._went_unread(worker, application)
         if success := application.success:
             excuses = merged(endings.hidden_exit(world, success), unread)
-            if outcome["cause"] == "execution_timeout":
-                excuses |= self._ran_out_of_time(worker.task_try, application, success)
+            if outcome["cause"] == "end_unknown":
+                excuses = merged(excuses, endings.events_are_gone(world, success))
+            deadline = endings.deadline_of(application, worker.task_try)
+            # An application that we don't hold takes the reason for its stop with it.
+            is_swept = application.swept_under is not None and not application.is_held
+            if (outcome["cause"] == "execution_timeout" or is_swept) and deadline is not None:
+                if self._ran_out_of_time(success, deadline, worker.task_try.deadline):
+                    return []
+                excuses[Excuse.OUTAGE_AT_TIME_LIMIT] = world.network.since_outage(deadline + 30)
             self._report(f"The driver succeeded, but the task says {said}.", excuses)
             return []
         possible = endings.failures(world, application, worker.task_try)
@@ -130,41 +158,23 @@ class TrueOutcome:
         fitting = [each for each in fitting if not each.run or each.run.name == outcome["driver_pod"]] or fitting
         if all(each.excuses is not None for each in fitting):
             excuses = merged(*(each.excuses for each in fitting), unread if fitting else {})
-            if any(run.name == outcome["driver_pod"] and run.exit_code for run in application.drivers[:-1]):
-                excuses = merged(excuses, {Excuse.SENSOR_RUNS_AGAIN: unread.get(Excuse.SENSOR_RUNS_AGAIN)})
             self._report(f"The task says {said}, which is not what happened.", excuses)
             return []
         return [each.run for each in fitting if each.run is not None and each.excuses is None]
 
     def _went_unread(self, worker, application):
-        """Someone of ours removed the record before this try had read it."""
-        world, finalizer = self._world, application.finalized_by
-        if finalizer is None or finalizer.task_try is worker.task_try:
+        """A sensor that has only a name came after another task, or the sweeper, had removed the application."""
+        finalizer, task = application.finalized_by, worker.task
+        if finalizer is None or not task.is_sensor or task.upstream is not None:
             return {}
-        age = world.network.seconds_up(application.kept_at, world.loop.now)
-        if finalizer.task_try is None or finalizer.task_try.task is not worker.task:
-            is_in_other_dag = worker.task.is_sensor and worker.task.upstream is None
-            return {Excuse.REMOVED_BY_ANOTHER_TASK: age if is_in_other_dag else None}
-        has_store = world.scenario.has_state_store
-        if worker.task.is_sensor:
-            killed_at = least((finalizer.worker.told_to_end_at, finalizer.task_try.ended_at))
-            was_killed = between(killed_at, application.kept_at) is not None
-            return {Excuse.SENSOR_RUNS_AGAIN: age if was_killed or not has_store else None}
-        return {Excuse.NO_STATE_STORE: None if has_store else died_around_finalizing(world, application)}
+        is_others = finalizer.task_try is None or finalizer.task_try.task is not task
+        age = self._world.network.seconds_up(application.kept_at, self._world.loop.now)
+        return {Excuse.REMOVED_BY_ANOTHER_TASK: age if is_others else None}
 
-    def _ran_out_of_time(self, task_try, application, success):
-        deadline = endings.deadline_of(application, task_try)
-        if deadline is None:
-            return {}
-        network, now = self._world.network, self._world.loop.now
-        # The application can still have an earlier try's token, while this try goes by its own deadline.
-        deadlines = filter(None, (deadline, task_try.deadline))
-        return {
-            Excuse.TIME_LIMIT_FIRST: least(
-                network.seconds_up(each - 1, success.reported_at or now) for each in deadlines
-            ),
-            Excuse.OUTAGE_AT_TIME_LIMIT: network.since_outage(deadline + 30),
-        }
+    def _ran_out_of_time(self, success, *deadlines):
+        """The application can still have an earlier try's token, while this try goes by its own deadline."""
+        seen_at, seconds_up = success.reported_at or self._world.loop.now, self._world.network.seconds_up
+        return is_within(least(seconds_up(each - 1, seen_at) for each in deadlines if each), endings.TIMING_OUT_SECONDS)
 
     def _check_exit_code(self, application, runs, outcome):
         code = outcome["exit_code"]
@@ -202,13 +212,9 @@ class TrueOutcome:
         lost = (run for run in world.kubelet.drivers if run.node_is_lost)
         if world.store.terminating or any(run.pod or run.gone_at > world.loop.now - _LAST_LOOK_SECONDS for run in lost):
             return True
-        names = {each.name for each in world.applications.values()}
+        gone_at = (each.gone_at for each in world.applications.values() if each.gone_at and each.name == JOB_ID)
+        if any(each > world.loop.now - _PUBLISHING_SECONDS for each in gone_at):
+            return True
+        names = {JOB_ID, *(each.name for each in world.applications.values())}
         holders = (world.store.get(world.operator.application_kind, name) for name in names)
         return any(obj and (not world.is_tasks(obj) or "deletionTimestamp" in obj["metadata"]) for obj in holders)
-
-
-def died_around_finalizing(world, application):
-    """Seconds between the end of the clean-up and the end of its try, if Airflow never took that try's result."""
-    worker = application.finalized_by and application.finalized_by.worker
-    lost_at = worker and (worker.given_up_at or worker.killed_at)
-    return lost_at and (world.network.seconds_up(application.kept_at, lost_at) or 0)

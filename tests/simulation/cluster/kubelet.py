@@ -30,6 +30,8 @@ class Kubelet:
             behaviour = (
                 scenario.driver(len(self.drivers)) if is_driver else self.behaviours.pop(name_of(pod), _EXECUTOR)
             )
+            if label(pod, metadata_keys.ROLE_LABEL) == "driver" and self._world.bystander.has(pod):
+                behaviour = self._world.bystander.behaviour
             self.runs[uid_of(pod)] = Run(self._world, pod, behaviour, is_driver)
             if is_driver:
                 self.drivers.append(run := self.runs[uid_of(pod)])
@@ -57,7 +59,7 @@ class Run:
         self.forced_at = self.node_lost_at = self.evicted_at = None
         self.dismissed_at = None
         """When the product chose another live driver over it."""
-        self.killing_event = None
+        self.started_event = self.killing_event = None
         self.on_exit = []
         self._is_placed = self._sidecar_runs = False
         self._sidecar_code = None
@@ -146,7 +148,7 @@ class Run:
             if self.behaviour.seconds is not None:
                 self._loop.outside(self.behaviour.seconds, self._finish)
             if self.is_driver:
-                self._emit("Started", self.container)
+                self.started_event = self._emit("Started", self.container)
                 self._world.checks.one_run.starting(self)
                 self._world.reach("driver started")
             if self.behaviour.executor:
