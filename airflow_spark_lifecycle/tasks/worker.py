@@ -153,16 +153,17 @@ class TaskWorker:
         return Location(namespace, api_version, self.task.deployment_id, **asdict(self.address))
 
     def _record(self, this_try: TaskTry, location: Location) -> TaskTry:
-        variable = self._update_variable(
+        # If this raises, nothing is submitted: the sweeper would never find that job.
+        variable = self._variable.update(
             lambda found: replace(found.at(location), task=self.task, try_ids=found.try_ids | {this_try.id})
         )
-        return replace(this_try, recorded_ids=variable.try_ids) if variable else this_try
+        return replace(this_try, recorded_ids=variable.try_ids)
 
     def record_wait(self, wait_spec: WaitSpec) -> None:
         """For a sensor, so that the sweeper can do what its kill would."""
         if wait_spec.has_cleanup:
             location = self._location(wait_spec.target.namespace, wait_spec.target.api_version)
-            self._update_variable(
+            self._variable.update(
                 lambda found: replace(found.at(location), task=self.task, waits_for=replace(wait_spec, deadline=None))
             )
 
@@ -171,12 +172,11 @@ class TaskWorker:
         self.task_log.warning(f"{wait_spec.target} is still running. Another sensor or the sweeper will clean up.")
         self._update_variable(lambda found: replace(found, waits_for=None))
 
-    def _update_variable(self, change: Callable[[TaskVariable], TaskVariable]) -> TaskVariable | None:
+    def _update_variable(self, change: Callable[[TaskVariable], TaskVariable]) -> None:
         try:
-            return self._variable.update(change)
+            self._variable.update(change)
         except Exception as error:
-            self.task_log.warning(f"Could not write the task's Variable, so the sweeper may miss its job: {error!r}")
-            return None
+            self.task_log.warning(f"Could not write the task's Variable: {error!r}")
 
     def wait(self, wait_spec: WaitSpec) -> MonitorResult:
         with self.cleanup_on_error(wait_spec):

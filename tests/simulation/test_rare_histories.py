@@ -388,3 +388,9 @@ def test_a_success_that_only_the_application_tells_of_counts_as_an_attempt():
 
     assert any("The driver is gone; the application says Succeeded" in trace for trace in traces)
     assert [trace for trace in traces if "VIOLATION" in trace] == []
+
+
+def test_no_job_is_submitted_that_airflow_has_not_recorded():
+    scenario = Scenario("native", faults=(Fault("airflow outage", "worker started"),), keep="all", latency=0.4)
+
+    assert [violation for seed in _SEEDS for violation in simulate(seed, scenario=scenario).violations] == []
