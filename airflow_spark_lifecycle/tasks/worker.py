@@ -118,9 +118,8 @@ class TaskWorker:
                 with suppress(Exception):  # Or the sweeper would try that connection for days.
                     self._variable.forget(location)
                 raise
-            if submitted.adopted and (try_id := try_id_of(submitted.wait_spec.target.submission)):
-                # Airflow's API takes a database's error for a missing Variable, which has then been overwritten.
-                self._update_variable(lambda found: replace(found, try_ids=found.try_ids | {try_id}))
+            if try_id := try_id_of(submitted.wait_spec.target.submission):
+                self._record_again(try_id, location)
             # A later try finds the job by its label. It needs this only if the job has gone or moved by then.
             with suppress(Exception):
                 saved.save_submission(self.context, submitted.wait_spec, location, self.server_key)
@@ -158,6 +157,16 @@ class TaskWorker:
             lambda found: replace(found.at(location), task=self.task, try_ids=found.try_ids | {this_try.id})
         )
         return replace(this_try, recorded_ids=variable.try_ids)
+
+    def _record_again(self, try_id: str, location: Location) -> None:
+        """The Variable may have been deleted while this worker hung. Or it was overwritten, because Airflow's API
+        takes a database's error for a missing Variable.
+        """
+
+        def with_try(found: TaskVariable) -> TaskVariable:
+            return found if try_id in found.try_ids else replace(found.at(location), try_ids=found.try_ids | {try_id})
+
+        self._update_variable(with_try)
 
     def record_wait(self, wait_spec: WaitSpec) -> None:
         """For a sensor, so that the sweeper can do what its kill would."""

@@ -394,3 +394,9 @@ def test_no_job_is_submitted_that_airflow_has_not_recorded():
     scenario = Scenario("native", faults=(Fault("airflow outage", "worker started"),), keep="all", latency=0.4)
 
     assert [violation for seed in _SEEDS for violation in simulate(seed, scenario=scenario).violations] == []
+
+
+def test_the_sweeper_finds_a_job_that_a_hung_worker_submits_after_the_variable_has_gone():
+    scenario = Scenario("native", (Behaviour(seconds=1, exit_code=1),), (Fault("hang worker", "request"),), retries=1)
+
+    assert [violation for seed in _SEEDS for violation in simulate(seed, scenario=scenario).violations] == []
