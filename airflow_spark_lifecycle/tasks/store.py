@@ -63,7 +63,8 @@ class VariableStore:
         """Drops what only a retry would need, if the task has ended. The sweeper deletes what stays."""
         if not task_has_ended(compat.state_of(self._task)) or (found := self.read()).kept_until:
             return
-        if left_nothing and len(found.locations) <= 1:
+        # Only the sweeper can tell that any other try has left nothing, wherever and however late it submitted.
+        if left_nothing and len(found.locations) <= 1 and len(found.try_ids) <= 1:
             compat.delete_variable(self._key)
         else:
             self.update(lambda found: replace(found, saved={}))

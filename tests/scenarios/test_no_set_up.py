@@ -106,18 +106,18 @@ def test_a_worker_that_dies_after_the_clean_up_does_not_run_the_job_again(world,
 
 @every_airflow
 @pytest.mark.parametrize("arguments", [{}, {"delete_on_termination": False}], ids=["removed", "kept"])
-def test_the_variable_stays_only_while_it_is_needed(world, task, has_store, arguments):
+@pytest.mark.parametrize("state", ["up_for_retry", "success"])
+def test_the_variable_stays_only_while_it_is_needed(world, task, has_store, arguments, state):
     def variables():
         return [each for each in map(json.loads, tasks.VARIABLES.values()) if each["task"]["run_id"] == world.name]
 
     job = task(Job(AT_ONCE), has_store=has_store, **arguments)
-    for state, expected in (("up_for_retry", int(bool(arguments) or not has_store)), ("success", len(arguments))):
-        job.start().result()
-        job.state = state
-        store.task_has_reported()
-        assert len(variables()) == expected
+    job.start().result()
+    job.state = state
+    store.task_has_reported()
 
-    assert not any(each["saved"] for each in variables())
+    has_the_outcome = state == "up_for_retry" and not has_store
+    assert [bool(each["saved"]) for each in variables()] == [has_the_outcome] * (has_the_outcome or bool(arguments))
 
 
 def test_a_retry_adopts_although_retries_was_lowered_and_airflow_counts_no_clears(world, task, monkeypatch):

@@ -400,3 +400,14 @@ def test_the_sweeper_finds_a_job_that_a_hung_worker_submits_after_the_variable_h
     scenario = Scenario("native", (Behaviour(seconds=1, exit_code=1),), (Fault("hang worker", "request"),), retries=1)
 
     assert [violation for seed in _SEEDS for violation in simulate(seed, scenario=scenario).violations] == []
+
+
+def test_the_variable_stays_for_a_job_that_an_earlier_try_has_submitted_unseen():
+    scenario = Scenario(
+        "native",
+        (Behaviour(seconds=1),),
+        (Fault("freeze worker", "request"), Fault("kill worker", "application gone")),
+        retry_delay=40,
+    )
+
+    assert [violation for seed in _SEEDS for violation in simulate(seed, scenario=scenario).violations] == []
