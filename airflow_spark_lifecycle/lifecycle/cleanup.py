@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from airflow_spark_lifecycle.backends.protocol import Backend
 from airflow_spark_lifecycle.backends.registry import backend_for
@@ -31,7 +31,9 @@ from airflow_spark_lifecycle.model.cleanup_plan import CleanupState, Step, Write
 from airflow_spark_lifecycle.model.driver import read_driver
 from airflow_spark_lifecycle.model.identity import TaskTry, TryToken
 from airflow_spark_lifecycle.model.metadata_keys import APPLICATION_FINALIZER, FINALIZED_ANNOTATION
+from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.stored import format_time
+from airflow_spark_lifecycle.model.verdict import Finished
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, OnKill, WaitRole, WaitSpec
 
 _DEADLINE_SECONDS, _WRITE_SECONDS = 300, 40
@@ -87,8 +89,12 @@ def _what_next(error: Exception) -> str:
     return "The sweeper finishes it."
 
 
-async def clean_up_after_kill(client: Client, wait_spec: WaitSpec, task_log: TaskLog) -> None:
+async def clean_up_after_kill(client: Client, wait_spec: WaitSpec, task_log: TaskLog) -> Outcome | None:
+    """Returns the success of a sensor's job, which it leaves: the sensor may be cleared, and nothing has saved it."""
     is_manager, stops = wait_spec.role is WaitRole.MANAGER, wait_spec.on_kill is not OnKill.LEAVE
+    if is_manager and stops and wait_spec.try_token is None and (success := await _success_of(client, wait_spec)):
+        task_log.info(f"The task was killed, but {wait_spec.target} has succeeded. It goes once that is saved.")
+        return success
     if stops:
         task_log.warning(f"The task was killed. Stopping {wait_spec.target}.")
     if stops and not is_manager:
@@ -96,6 +102,15 @@ async def clean_up_after_kill(client: Client, wait_spec: WaitSpec, task_log: Tas
         await clean_up_application(client, wait_spec.target, task_log, keep=True)
     elif stops or not is_manager:
         await clean_up(client, wait_spec, task_log, succeeded=False)
+    return None
+
+
+async def _success_of(client: Client, wait_spec: WaitSpec) -> Outcome | None:
+    with suppress(KubeError):
+        verdict = await Monitor(Cluster(client), replace(wait_spec, role=WaitRole.READER), SILENT).check_once()
+        if isinstance(verdict, Finished) and verdict.outcome.succeeded:
+            return verdict.outcome
+    return None
 
 
 async def await_submission(client: Client, target: ApplicationRef) -> None:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from airflow_spark_lifecycle.model.identity import TaskTry
 from airflow_spark_lifecycle.model.outcome import Outcome
-from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, Time, after
+from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, Time, after, storable
 from airflow_spark_lifecycle.model.sweep import DEFAULT_RETENTION_SECONDS
-from airflow_spark_lifecycle.model.task_variable import Location
+from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable
 from airflow_spark_lifecycle.model.wait_spec import WaitSpec
+
+JOB_KEY = "spark_lifecycle_outcome"
+_SENSORS_OUTCOME_DAYS = 7
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +33,11 @@ class SavedJob:
         """After the retention period, a sweeper that can't ask Airflow removes even a success that no task has seen."""
         token = self.wait_spec.try_token
         return token is not None and now >= after(token.since, DEFAULT_RETENTION_SECONDS)
+
+    def kept_in(self, variable: TaskVariable, now: Time) -> TaskVariable:
+        """A sensor that is cleared has to find it, and from Airflow 3.4 a clear empties the task state store."""
+        saved = {**variable.saved, JOB_KEY: storable(self.to_json())}
+        return replace(variable, saved=saved, kept_until=now.add(days=_SENSORS_OUTCOME_DAYS))
 
     def to_json(self) -> Json:
         return {

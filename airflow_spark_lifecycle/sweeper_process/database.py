@@ -15,7 +15,7 @@ from asgiref.sync import sync_to_async
 from sqlalchemy import null, select
 
 from airflow_spark_lifecycle.model.identity import TaskIdentity
-from airflow_spark_lifecycle.model.stored import decode
+from airflow_spark_lifecycle.model.stored import decode, encode
 from airflow_spark_lifecycle.model.task_state import TaskRow
 from airflow_spark_lifecycle.model.task_variable import TaskVariable, variable_key
 from airflow_spark_lifecycle.model.wait_spec import CLEARED, DELETED
@@ -50,11 +50,14 @@ class MetadataDatabase:
             return _read(session, key)
 
     @sync_to_async
-    def delete(self, variable: TaskVariable) -> None:
+    def replace(self, variable: TaskVariable, new: TaskVariable | None) -> None:
         with create_session() as session:
             query = select(Variable).where(Variable.key == variable_key(variable.task)).with_for_update()
             if (found := session.scalar(query)) and decode(found.val, TaskVariable.from_json) == variable:
-                session.delete(found)
+                if new is None:
+                    session.delete(found)
+                else:
+                    found.val, found.description = encode(new.to_json()), new.description
 
     @sync_to_async
     def task_rows(self, tasks: Collection[TaskIdentity]) -> dict[TaskIdentity, TaskRow]:

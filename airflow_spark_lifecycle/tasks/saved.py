@@ -14,16 +14,14 @@ from airflow_spark_lifecycle.model.adoption import stands
 from airflow_spark_lifecycle.model.identity import TaskTry, TryToken
 from airflow_spark_lifecycle.model.launch import FIRST_LAUNCH, Launch
 from airflow_spark_lifecycle.model.outcome import Cause, Outcome
-from airflow_spark_lifecycle.model.saved_job import SavedJob
+from airflow_spark_lifecycle.model.saved_job import JOB_KEY, SavedJob
 from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, storable
 from airflow_spark_lifecycle.model.task_variable import Location
 from airflow_spark_lifecycle.model.wait_spec import WaitSpec, task_has_ended
 from airflow_spark_lifecycle.tasks.store import VariableStore, identity_of, is_first_execution, state_store
 
-_JOB_KEY = "spark_lifecycle_outcome"
 _LAUNCH_KEY = "spark_lifecycle_launch"
 _LOCATION_KEY = "spark_lifecycle_location"
-_SENSORS_OUTCOME_DAYS = 7
 
 
 class AlreadySubmitted(Exception):
@@ -35,7 +33,7 @@ class AlreadySubmitted(Exception):
 
 def save_submission(context: Any, wait_spec: WaitSpec, location: Location, server_key: str) -> None:
     job = SavedJob(wait_spec, context["ti"].max_tries, None, location, server_key)
-    state_store(context).set(_JOB_KEY, job.to_json())
+    state_store(context).set(JOB_KEY, job.to_json())
 
 
 def check_not_submitted(context: Any, request: SubmitRequest, location: Location, server_key: str) -> None:
@@ -54,19 +52,15 @@ def check_not_submitted(context: Any, request: SubmitRequest, location: Location
 
 
 def forget_submission(context: Any) -> None:
-    state_store(context).set(_JOB_KEY, {})
+    state_store(context).set(JOB_KEY, {})
 
 
 def save_outcome(context: Any, wait_spec: WaitSpec, outcome: Outcome) -> None:
-    job = storable(SavedJob(wait_spec, context["ti"].max_tries, outcome).to_json())
+    job = SavedJob(wait_spec, context["ti"].max_tries, outcome)
     if wait_spec.try_token is None:
-        # A sensor that is cleared has to find it, and from Airflow 3.4 a clear empties the task state store.
-        until = clock.now().add(days=_SENSORS_OUTCOME_DAYS)
-        VariableStore(identity_of(context["ti"])).update(
-            lambda found: replace(found, saved={**found.saved, _JOB_KEY: job}, kept_until=until)
-        )
+        VariableStore(identity_of(context["ti"])).update(lambda found: job.kept_in(found, clock.now()))
     if wait_spec.try_token is not None or compat.state_store(context) is not None:
-        state_store(context).set(_JOB_KEY, job)
+        state_store(context).set(JOB_KEY, storable(job.to_json()))
 
 
 def save_for_submitter(wait_spec: WaitSpec, outcome: Outcome) -> None:
@@ -74,7 +68,7 @@ def save_for_submitter(wait_spec: WaitSpec, outcome: Outcome) -> None:
     if (submitter := wait_spec.submitter) is not None and not task_has_ended(compat.state_of(submitter.task)):
         its_own = replace(wait_spec, try_token=submitter.try_token, submitter=None)
         job = SavedJob(its_own, submitter.task.max_tries, outcome)
-        VariableStore(submitter.task).set(_JOB_KEY, storable(job.to_json()))
+        VariableStore(submitter.task).set(JOB_KEY, storable(job.to_json()))
 
 
 def load_job(context: Any, *, retried_by: TaskTry | None = None) -> SavedJob | None:
@@ -82,7 +76,7 @@ def load_job(context: Any, *, retried_by: TaskTry | None = None) -> SavedJob | N
     if is_first_execution(context):
         return None
     stores = VariableStore(identity_of(context["ti"])), compat.state_store(context)
-    jobs = [SavedJob.from_json(saved) for store in stores if store is not None and (saved := store.get(_JOB_KEY))]
+    jobs = [SavedJob.from_json(saved) for store in stores if store is not None and (saved := store.get(JOB_KEY))]
     return next((job for job in jobs if retried_by is None or job.is_continued_by(retried_by)), None)
 
 

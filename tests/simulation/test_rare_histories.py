@@ -411,3 +411,14 @@ def test_the_variable_stays_for_a_job_that_an_earlier_try_has_submitted_unseen()
     )
 
     assert [violation for seed in _SEEDS for violation in simulate(seed, scenario=scenario).violations] == []
+
+
+def test_a_cleared_sensor_gets_the_success_that_it_had_not_seen_when_it_ended():
+    scenario = Scenario(
+        "native",
+        faults=(Fault("kill worker", "driver exited"), Fault("clear task", "task ended", count=2, delay=40)),
+        retries=0,
+        sensor="downstream",
+    )
+
+    assert [violation for seed in _SEEDS for violation in simulate(seed, scenario=scenario).violations] == []

@@ -9,17 +9,20 @@ from dataclasses import replace
 from airflow_spark_lifecycle.backends.registry import backend_for
 from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import KubeError, NoSuchResource
+from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.resources import PODS, Selector, finalizers_of, labels_of
 from airflow_spark_lifecycle.lifecycle import api
-from airflow_spark_lifecycle.lifecycle.cleanup import clean_up_after_kill
+from airflow_spark_lifecycle.lifecycle.cleanup import clean_up, clean_up_after_kill
 from airflow_spark_lifecycle.lifecycle.sweeper.namespace import Connect, Database, NamespaceSweeper
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.identity import TaskIdentity, try_id_of
+from airflow_spark_lifecycle.model.outcome import Outcome
+from airflow_spark_lifecycle.model.saved_job import JOB_KEY, SavedJob
 from airflow_spark_lifecycle.model.sweep import DEFAULT_RETENTION_SECONDS
 from airflow_spark_lifecycle.model.task_state import TaskRow
 from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable, variable_key
-from airflow_spark_lifecycle.model.wait_spec import task_has_ended
+from airflow_spark_lifecycle.model.wait_spec import WaitSpec, task_has_ended
 
 _POLL_SECONDS = 5
 # A Variable outlasts its task's objects, since a Spark operator can create a driver long after its application went.
@@ -112,20 +115,31 @@ class DeploymentSweeper:
                 async with self._connect(variable.locations[-1]) as cluster:
                     # The task's own kill gets time to do it. A clear may come meanwhile, which cancels this.
                     await asyncio.sleep(_POLL_SECONDS)
-                    if await api.get_application(cluster.client, wait_spec.target):
-                        await clean_up_after_kill(cluster.client, wait_spec, self._task_log)
+                    if success := await self._after_sensor(cluster.client, variable, wait_spec):
+                        job = SavedJob(wait_spec, variable.task.max_tries, success)
+                        await self._database.replace(variable, job.kept_in(variable, clock.now()))
+                        return  # The next poll starts this again, and the job then goes.
             while variable.locations:
                 await asyncio.sleep(_VARIABLE_STAYS_SECONDS)
                 if not (
                     _is_kept(variable) or any([await self._has_objects(variable, each) for each in variable.locations])
                 ):
                     break
-            await self._database.delete(variable)
+            await self._database.replace(variable, None)
         except Exception as error:
             # It is started again at the next poll.
             if not isinstance(error, KubeError):
                 self._task_log.warning(f"Could not finish with {variable.task}: {type(error).__name__}")
             await asyncio.sleep(_PAUSE_AFTER_ERROR_SECONDS)
+
+    async def _after_sensor(self, client: Client, variable: TaskVariable, wait_spec: WaitSpec) -> Outcome | None:
+        """Returns a success that has to be saved before its application goes."""
+        job = SavedJob.from_json(saved) if (saved := variable.saved.get(JOB_KEY)) else None
+        if job is not None and job.outcome is not None and job.wait_spec.target == wait_spec.target:
+            await clean_up(client, wait_spec, self._task_log, succeeded=job.outcome.succeeded)
+        elif await api.get_application(client, wait_spec.target):
+            return await clean_up_after_kill(client, wait_spec, self._task_log)
+        return None
 
     async def _has_objects(self, variable: TaskVariable, location: Location) -> bool:
         namespace = self._namespaces[_namespace_of(location)]

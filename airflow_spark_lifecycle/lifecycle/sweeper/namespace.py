@@ -34,8 +34,8 @@ class Database(Protocol):
 
     async def variable(self, key: str) -> TaskVariable | None: ...
 
-    async def delete(self, variable: TaskVariable) -> None:
-        """Unless it has changed."""
+    async def replace(self, variable: TaskVariable, new: TaskVariable | None) -> None:
+        """Unless it has changed. None deletes it."""
 
     async def task_rows(self, tasks: Collection[TaskIdentity]) -> Mapping[TaskIdentity, TaskRow]: ...
 

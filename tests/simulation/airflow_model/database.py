@@ -3,7 +3,7 @@
 import asyncio
 from functools import lru_cache
 
-from airflow_spark_lifecycle.model.stored import decode
+from airflow_spark_lifecycle.model.stored import decode, encode
 from airflow_spark_lifecycle.model.task_variable import TaskVariable, variable_key
 
 
@@ -26,9 +26,13 @@ class Database:
     async def variable(self, key):
         return await self._query(lambda: read_variable(self._airflow.variables.get(key)))
 
-    async def delete(self, variable):
-        key, variables = variable_key(variable.task), self._airflow.variables
-        await self._query(lambda: read_variable(variables.get(key)) == variable and self._airflow.delete_variable(key))
+    async def replace(self, variable, new):
+        def write():
+            airflow, key = self._airflow, variable_key(variable.task)
+            if read_variable(airflow.variables.get(key)) == variable:
+                airflow.delete_variable(key) if new is None else airflow.set_variable(key, encode(new.to_json()))
+
+        await self._query(write)
 
     async def task_rows(self, tasks):
         return await self._query(lambda: {task: self._airflow.row_of(task) for task in tasks})
