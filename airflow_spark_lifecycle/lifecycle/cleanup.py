@@ -89,23 +89,24 @@ def _what_next(error: Exception) -> str:
     return "The sweeper finishes it."
 
 
-async def clean_up_after_kill(client: Client, wait_spec: WaitSpec, task_log: TaskLog) -> Outcome | None:
-    """Returns the success of a sensor's job, which it leaves: the sensor may be cleared, and nothing has saved it."""
+async def clean_up_after_kill(client: Client, wait_spec: WaitSpec, task_log: TaskLog) -> bool:
+    """Returns whether that is complete."""
     is_manager, stops = wait_spec.role is WaitRole.MANAGER, wait_spec.on_kill is not OnKill.LEAVE
-    if is_manager and stops and wait_spec.try_token is None and (success := await _success_of(client, wait_spec)):
+    if await sensors_success(client, wait_spec):
         task_log.info(f"The task was killed, but {wait_spec.target} has succeeded. It goes once that is saved.")
-        return success
+        return False
     if stops:
         task_log.warning(f"The task was killed. Stopping {wait_spec.target}.")
     if stops and not is_manager:
         # Another tool's application is deleted if any of it still runs. What has finished is left to that tool.
-        await clean_up_application(client, wait_spec.target, task_log, keep=True)
-    elif stops or not is_manager:
-        await clean_up(client, wait_spec, task_log, succeeded=False)
-    return None
+        return (await clean_up_application(client, wait_spec.target, task_log, keep=True)).is_complete
+    return (is_manager and not stops) or await clean_up(client, wait_spec, task_log, succeeded=False)
 
 
-async def _success_of(client: Client, wait_spec: WaitSpec) -> Outcome | None:
+async def sensors_success(client: Client, wait_spec: WaitSpec) -> Outcome | None:
+    """One that a sensor's kill would remove. It has to be saved first, since the sensor may be cleared."""
+    if wait_spec.role is not WaitRole.MANAGER or wait_spec.on_kill is OnKill.LEAVE or wait_spec.try_token is not None:
+        return None
     with suppress(KubeError):
         verdict = await Monitor(Cluster(client), replace(wait_spec, role=WaitRole.READER), SILENT).check_once()
         if isinstance(verdict, Finished) and verdict.outcome.succeeded:

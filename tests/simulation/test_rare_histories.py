@@ -422,3 +422,29 @@ def test_a_cleared_sensor_gets_the_success_that_it_had_not_seen_when_it_ended():
     )
 
     assert [violation for seed in _SEEDS for violation in simulate(seed, scenario=scenario).violations] == []
+
+
+def test_the_sweeper_finishes_a_sensors_clean_up_after_a_long_outage():
+    scenario = Scenario(
+        "apache",
+        (
+            Behaviour(seconds=6.4, on_sigterm="traps"),
+            Behaviour(seconds=2.1, exit_code=3, on_sigterm="traps"),
+            Behaviour(seconds=1.9, on_sigterm="traps"),
+        ),
+        (
+            Fault("api outage", "airflow request", count=10, delay=6.929),
+            Fault("api outage", "driver started"),
+            Fault("api outage", "driver started", delay=0.136),
+        ),
+        deferrable=True,
+        execution_timeout=27,
+        exact_name=True,
+        sensor="downstream",
+        reschedules=True,
+        controller_lag=3,
+        latency=0.4,
+        kubelet_lag=4,
+    )
+
+    assert simulate(12474, scenario=scenario).violations == []

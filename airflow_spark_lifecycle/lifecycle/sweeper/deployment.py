@@ -12,12 +12,11 @@ from airflow_spark_lifecycle.kube.api_errors import KubeError, NoSuchResource
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.resources import PODS, Selector, finalizers_of, labels_of
 from airflow_spark_lifecycle.lifecycle import api
-from airflow_spark_lifecycle.lifecycle.cleanup import clean_up, clean_up_after_kill
+from airflow_spark_lifecycle.lifecycle.cleanup import clean_up, clean_up_after_kill, sensors_success
 from airflow_spark_lifecycle.lifecycle.sweeper.namespace import Connect, Database, NamespaceSweeper
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.identity import TaskIdentity, try_id_of
-from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.saved_job import JOB_KEY, SavedJob
 from airflow_spark_lifecycle.model.sweep import DEFAULT_RETENTION_SECONDS
 from airflow_spark_lifecycle.model.task_state import TaskRow
@@ -115,10 +114,9 @@ class DeploymentSweeper:
                 async with self._connect(variable.locations[-1]) as cluster:
                     # The task's own kill gets time to do it. A clear may come meanwhile, which cancels this.
                     await asyncio.sleep(_POLL_SECONDS)
-                    if success := await self._after_sensor(cluster.client, variable, wait_spec):
-                        job = SavedJob(wait_spec, variable.task.max_tries, success)
-                        await self._database.replace(variable, job.kept_in(variable, clock.now()))
-                        return  # The next poll starts this again, and the job then goes.
+                    if not await self._after_sensor(cluster.client, variable, wait_spec):
+                        await asyncio.sleep(_PAUSE_AFTER_ERROR_SECONDS)
+                        return  # A poll starts this again, and at once if the Variable has changed.
             while variable.locations:
                 await asyncio.sleep(_VARIABLE_STAYS_SECONDS)
                 if not (
@@ -132,14 +130,18 @@ class DeploymentSweeper:
                 self._task_log.warning(f"Could not finish with {variable.task}: {type(error).__name__}")
             await asyncio.sleep(_PAUSE_AFTER_ERROR_SECONDS)
 
-    async def _after_sensor(self, client: Client, variable: TaskVariable, wait_spec: WaitSpec) -> Outcome | None:
-        """Returns a success that has to be saved before its application goes."""
+    async def _after_sensor(self, client: Client, variable: TaskVariable, wait_spec: WaitSpec) -> bool:
+        """Returns whether its clean-up is complete."""
         job = SavedJob.from_json(saved) if (saved := variable.saved.get(JOB_KEY)) else None
         if job is not None and job.outcome is not None and job.wait_spec.target == wait_spec.target:
-            await clean_up(client, wait_spec, self._task_log, succeeded=job.outcome.succeeded)
-        elif await api.get_application(client, wait_spec.target):
-            return await clean_up_after_kill(client, wait_spec, self._task_log)
-        return None
+            return await clean_up(client, wait_spec, self._task_log, succeeded=job.outcome.succeeded)
+        if await api.get_application(client, wait_spec.target) is None:
+            return True
+        if success := await sensors_success(client, wait_spec):
+            job = SavedJob(wait_spec, variable.task.max_tries, success)
+            await self._database.replace(variable, job.kept_in(variable, clock.now()))
+            return False
+        return await clean_up_after_kill(client, wait_spec, self._task_log)
 
     async def _has_objects(self, variable: TaskVariable, location: Location) -> bool:
         namespace = self._namespaces[_namespace_of(location)]
