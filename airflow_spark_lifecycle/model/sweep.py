@@ -192,6 +192,8 @@ def _stopping(swept: SweepTarget, observed: ObservedState, application: Applicat
         return
     if application.kept_at or not observed.may_still_run or _is_over(observed, application):
         return
+    if not application.held and _has_succeeded(observed):
+        return  # Only a second driver runs, and the record of the success would go with the application.
     if application.try_token is not None and (deadline := application.try_token.deadline) is not None:
         due = max(deadline, _token_is_current_at(application, options))
         yield SweepStep(SweepAction.STOP, "it is past its deadline", due, out_of_time(deadline, now))
@@ -247,11 +249,13 @@ def _is_over(observed: ObservedState, application: Application) -> bool:
     status = application.status
     if observed.live or (not application.is_final and (status.never_ends or status.suspended)):
         return False
-    has_succeeded = any(driver.exited_zero for driver in observed.awaiting_events) or any(
-        attempt.end_state.succeeded for attempt in observed.attempts
-    )
     has_ended = bool(observed.attempts or observed.awaiting_events)
-    return application.is_final or has_succeeded or (has_ended and not status.will_retry)
+    return application.is_final or _has_succeeded(observed) or (has_ended and not status.will_retry)
+
+
+def _has_succeeded(observed: ObservedState) -> bool:
+    has_exited_zero = any(driver.exited_zero for driver in observed.awaiting_events)
+    return has_exited_zero or any(attempt.end_state.succeeded for attempt in observed.attempts)
 
 
 def _expiry(swept: SweepTarget, observed: ObservedState, policy: SweepPolicy) -> Time:

@@ -448,3 +448,26 @@ def test_the_sweeper_finishes_a_sensors_clean_up_after_a_long_outage():
     )
 
     assert simulate(12474, scenario=scenario).violations == []
+
+
+def test_the_sweeper_does_not_delete_the_record_of_a_success_to_stop_a_second_driver():
+    scenario = Scenario(
+        "stackable",
+        (Behaviour(seconds=0.7, on_sigterm="traps"), Behaviour(seconds=40.2, exit_code=3), Behaviour(seconds=15.1)),
+        (
+            Fault("second driver", "driver started"),
+            Fault("lose replies", "fault"),
+            Fault("kill triggerer", "driver started", delay=1.535),
+            Fault("create namesake", "application gone", delay=0.526),
+        ),
+        deferrable=True,
+        retry_delay=40,
+        execution_timeout=36,
+        exact_name=True,
+        reschedules=True,
+        run_ends_with_task=False,
+        controller_lag=3,
+        latency=0.4,
+    )
+
+    assert simulate(11875, scenario=scenario).violations == []
