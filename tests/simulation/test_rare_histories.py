@@ -471,3 +471,28 @@ def test_the_sweeper_does_not_delete_the_record_of_a_success_to_stop_a_second_dr
     )
 
     assert simulate(11875, scenario=scenario).violations == []
+
+
+def test_the_sweeper_pauses_when_its_writes_keep_conflicting():
+    scenario = Scenario(
+        "stackable",
+        (
+            Behaviour(seconds=38.7, exit_code=1, on_sigterm="traps"),
+            Behaviour(seconds=1.5, on_sigterm="traps", executor=True),
+            Behaviour(seconds=1.9, exit_code=1, on_sigterm="traps"),
+        ),
+        (
+            Fault("second driver", "driver created", delay=2.752),
+            Fault("conflict writes", "request", count=11),
+            Fault("airflow outage", "driver created"),
+        ),
+        deferrable=True,
+        retries=1,
+        run_ends_with_task=False,
+        restarts=True,
+        controller_lag=15,
+        page_size=1,
+        drops_events=True,
+    )
+
+    assert simulate(11119, scenario=scenario).violations == []

@@ -26,6 +26,8 @@ from airflow_spark_lifecycle.model.verdict import earliest
 # A live task does its own work within this time, and a burst of changes becomes one.
 _HEAD_START_SECONDS = 0.5
 _LONGEST_PAUSE_SECONDS = 120
+# A step that has failed has tried each write many times, so not even a change starts it again sooner.
+_PAUSE_AFTER_FAILURE_SECONDS = 10
 _CRD_PROBE_SECONDS = 300
 OnEntry = Callable[[SweepEntry], None]
 Wake = Callable[[Iterable[Key]], None]
@@ -109,6 +111,8 @@ class SweepController:
                 if entry not in told:
                     self._tell(entry)
             told, retry_at = entries, _retry_at(entries, backoff)
+            if retry_at is not None:
+                await asyncio.sleep(_PAUSE_AFTER_FAILURE_SECONDS)
             with suppress(TimeoutError):
                 async with asyncio.timeout(clock.seconds_until(earliest(retry_at, *(r.wake_at for r in results)))):
                     await changed.wait()
