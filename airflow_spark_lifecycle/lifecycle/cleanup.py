@@ -47,6 +47,8 @@ class CleanupResult:
     problems: tuple[str, ...] = ()
     is_superseded: bool = False
     """A later try has taken the application over, so it was left alone."""
+    driver_may_come: bool = False
+    """Its Spark operator was submitting it, and can take longer than the clean-up waits."""
 
     @property
     def is_complete(self) -> bool:
@@ -56,13 +58,13 @@ class CleanupResult:
 async def clean_up(client: Client, wait_spec: WaitSpec, task_log: TaskLog, *, succeeded: bool) -> bool:
     """The role MANAGER deletes or keeps the application. Any other role only releases the drivers that it holds.
 
-    Returns whether that is complete.
+    Returns whether that is complete, and leaves the sweeper nothing to do.
     """
     target, options = wait_spec.target, wait_spec.options
     if wait_spec.role is WaitRole.MANAGER:
         keep, token, force = options.keeps(succeeded), wait_spec.try_token, options.force_delete
         result = await clean_up_application(client, target, task_log, keep=keep, try_token=token, force=force)
-        return result.is_complete
+        return result.is_complete and not result.driver_may_come
     if options.hold:
         try:
             async with asyncio.timeout(_DEADLINE_SECONDS):
@@ -176,7 +178,7 @@ async def clean_up_application(
         cleanup.problems.append(error)
     for problem in cleanup.problems:
         task_log.warning(f"Clean-up of {target} is not complete ({_describe(problem)}). {_what_next(problem)}")
-    return CleanupResult(tuple(map(_describe, cleanup.problems)))
+    return CleanupResult(tuple(map(_describe, cleanup.problems)), driver_may_come=cleanup.driver_may_come)
 
 
 class _Cleanup:
@@ -190,6 +192,7 @@ class _Cleanup:
         self._answers: dict[Write, WriteResult] = {}
         self._tries: dict[Write, WriteTries] = {}
         self.problems: list[Exception] = []
+        self.driver_may_come = False
 
     async def run(self) -> None:
         """Reads and writes in rounds, until one finds nothing to do: a pod may have been created during any write."""
@@ -203,6 +206,7 @@ class _Cleanup:
             # After a refusal the application stays, and may say for ever that it is being submitted.
             if found.driver_may_still_come and not (self._keep or self.problems):
                 late_driver_until, earlier_drivers = loop.time() + _LATE_DRIVER_SECONDS, drivers
+                self.driver_may_come = True
             # The late driver has come. No other follows, unless another finalizer keeps the application.
             elif drivers - earlier_drivers and not self._has_other_finalizer():
                 late_driver_until = 0

@@ -496,3 +496,22 @@ def test_the_sweeper_pauses_when_its_writes_keep_conflicting():
     )
 
     assert simulate(11119, scenario=scenario).violations == []
+
+
+def test_the_variable_stays_for_a_driver_that_is_created_after_the_clean_up():
+    scenario = Scenario(
+        "kubeflow",
+        (
+            Behaviour(seconds=1.3),
+            Behaviour(seconds=2.5),
+            Behaviour(seconds=28.1, exit_code=1, on_sigterm="traps", sidecar=True, bad_image=True),
+        ),
+        (Fault("suspend application", "airflow request", delay=1.736),),
+        retries=1,
+        has_state_store=False,
+        bystander="Airflow",
+        submit_seconds=25,
+        latency=0.4,
+    )
+
+    assert simulate(24580, scenario=scenario).violations == []
