@@ -34,9 +34,11 @@ async def main():
     await scheduler.report_problems("")
     assert await triggerer.variables() == []
     assert (await scheduler.task_rows([task]))[task].state == "deleted"
-    await scheduler.delete(replace(active, locations=()))
+    await scheduler.replace(replace(active, locations=()), None)
     assert await scheduler.variable(variable_key(task)) == active
-    await scheduler.delete(active)
+    await scheduler.replace(active, changed := replace(active, try_ids=frozenset("a")))
+    assert await scheduler.variables() == [changed]
+    await scheduler.replace(changed, None)
     assert await scheduler.variables() == []
 
 asyncio.run(main())
