@@ -515,3 +515,29 @@ def test_the_variable_stays_for_a_driver_that_is_created_after_the_clean_up():
     )
 
     assert simulate(24580, scenario=scenario).violations == []
+
+
+def test_the_sweeper_notices_the_end_of_a_try_that_ran_between_two_polls():
+    scenario = Scenario(
+        "native",
+        (
+            Behaviour(seconds=2.5, sidecar=True, executor=True),
+            Behaviour(seconds=39.1),
+            Behaviour(seconds=3.4, exit_code=3),
+        ),
+        (
+            Fault("clear task", "trigger fired", delay=0.069),
+            Fault("mark task", "fault", count=2),
+            Fault("kill worker", "request", count=31, delay=1.191),
+        ),
+        deferrable=True,
+        keep="failed",
+        get_logs=True,
+        reschedules=True,
+        queue_seconds=40,
+        ttl=0,
+        failing_submissions=2,
+        latency=0.4,
+    )
+
+    assert simulate(28617, scenario=scenario).violations == []

@@ -105,7 +105,9 @@ class NamespaceSweeper:
     async def _ask(self, swept: SweepTarget) -> str | None:
         variable, task = await self._database.variable(swept.variable_key), swept.task
         row = (await self._database.task_rows([task]))[task] if task else None
-        return task_state(swept, self._where.deployment_id, variable, row)
+        # The next poll compares with this answer, which may be of a state that no poll has seen.
+        state = self._states[swept.target] = task_state(swept, self._where.deployment_id, variable, row)
+        return state
 
     async def _keep_sweeping(self) -> None:
         where, backoff = self._where, Backoff(_LONGEST_PAUSE_SECONDS)
