@@ -65,7 +65,9 @@ def test_losses_gaps_and_advice(site, viewer):
 
     tab.get_by_role("button", name="Copy the settings").click()
     expect(tab.get_by_role("button", name="Copy the settings")).to_have_text("Copied")
-    assert viewer.page.evaluate("navigator.clipboard.readText()") == "spec.executor.memory: 3g\nspark.app.name: orders"
+    # PostgreSQL doesn't keep the order of an XCom's keys.
+    copied = viewer.page.evaluate("navigator.clipboard.readText()").split("\n")
+    assert sorted(copied) == ["spark.app.name: orders", "spec.executor.memory: 3g"]
 
 
 def test_markup_stays_text_and_a_script_is_no_link(site, viewer):

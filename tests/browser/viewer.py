@@ -7,7 +7,7 @@ from tests.support.waiting import PATIENCE_SECONDS
 
 PATIENCE_MS = PATIENCE_SECONDS * 1000 / 4
 FRAME = 'iframe[title="Spark"]'
-WINDOW = {"width": 1400, "height": 1100}
+WINDOW = {"width": 1920, "height": 1100}  # In a narrower one, Airflow puts the tab in a menu.
 
 
 def log_in(browser, url, user, password):
