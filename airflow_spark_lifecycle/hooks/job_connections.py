@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 
-from airflow_spark_lifecycle.backends.connections.connection import Connection
+from airflow_spark_lifecycle.backends.connections.connection import Connection, parse_extra
 from airflow_spark_lifecycle.backends.connections.credentials import JobCredentials, credentials_of
 from airflow_spark_lifecycle.compat import BaseHook
 from airflow_spark_lifecycle.errors import ManifestError
@@ -24,12 +23,7 @@ def job_credentials(conn_ids: Sequence[str] | None) -> JobCredentials:
 
 def _read(conn_id: str) -> Connection:
     stored = BaseHook.get_connection(conn_id)
-    try:
-        # Airflow's `extra_dejson` takes broken JSON for an empty extra, which would lose an endpoint unnoticed.
-        extra = json.loads((stored.extra or "").strip() or "{}")
-    except (ValueError, RecursionError):
-        extra = None
-    if not isinstance(extra, dict):
+    if (extra := parse_extra(stored.extra)) is None:
         raise Connection(conn_id).error("its extra is not a JSON object.")
     return Connection(
         conn_id,

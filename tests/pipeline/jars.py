@@ -1,4 +1,4 @@
-"""The jars for S3A and PostgreSQL, from Maven Central, and a Spark image that has them."""
+"""The jars for S3A and the databases, from Maven Central, and a Spark image that has them."""
 
 import hashlib
 import importlib.util
@@ -15,6 +15,7 @@ from tests.node.cluster.layer import Layer, describe_images
 
 MAVEN_CENTRAL = "https://repo.maven.apache.org/maven2"
 POSTGRESQL_DRIVER = "org.postgresql:postgresql:42.7.7"
+MYSQL_DRIVER = "com.mysql:mysql-connector-j:9.3.0"
 IMAGE = "node.test/spark-with-jars:1"
 QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
@@ -30,6 +31,14 @@ def jars():
             _download(_url(coordinates, "jar"), folder)
 
     return sorted(cached("jars", [hadoop, POSTGRESQL_DRIVER], download).glob("*.jar"))
+
+
+def jdbc_drivers():
+    def download(folder):
+        for coordinates in (POSTGRESQL_DRIVER, MYSQL_DRIVER):
+            _download(_url(coordinates, "jar"), folder)
+
+    return sorted(cached("jdbc-drivers", [POSTGRESQL_DRIVER, MYSQL_DRIVER], download).glob("*.jar"))
 
 
 def image_folder():

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from airflow_spark_lifecycle.backends.connections.connection import Connection
-from airflow_spark_lifecycle.backends.connections.jdbc import is_database, jdbc_url
-from airflow_spark_lifecycle.backends.connections.s3a import aws_values, s3a_conf
+from airflow_spark_lifecycle.backends.connections.jdbc import database_values, is_database
+from airflow_spark_lifecycle.backends.connections.s3a import aws_values, check_not_meant_for_s3, s3a_conf
 from airflow_spark_lifecycle.model.secrets import secrets_in
 
 
@@ -34,16 +34,24 @@ def credentials_of(connections: Sequence[Connection]) -> JobCredentials:
     secrets = {secret for connection in connections for secret in _secrets(connection) if secret.strip()}
     return JobCredentials(
         env,
-        s3a_conf([each for each in connections if each.conn_type == "aws"]),
+        s3a_conf([each for each in connections if each.base_type == "aws"]),
         tuple(sorted(secrets, key=lambda each: (-len(each), each))),
     )
 
 
 def _values(connection: Connection) -> dict[str, str]:
-    if connection.conn_type == "aws":
-        return aws_values(connection)
-    if is_database(connection):
-        return {"JDBC_URL": jdbc_url(connection), "USER": connection.login, "PASSWORD": connection.password}
+    if connection.base_type == "aws":
+        values = aws_values(connection)
+    elif is_database(connection):
+        values = database_values(connection)
+    else:
+        check_not_meant_for_s3(connection)
+        return _fields(connection)
+    # To Airflow, a type such as `s3` or `mssql+pymssql` is one of its own, so a job may expect the fields too.
+    return values if connection.conn_type == connection.base_type else _fields(connection) | values
+
+
+def _fields(connection: Connection) -> dict[str, str]:
     fields = {
         "HOST": connection.host,
         "PORT": connection.port,
@@ -56,6 +64,7 @@ def _values(connection: Connection) -> dict[str, str]:
 
 
 def _secrets(connection: Connection) -> Iterator[str]:
-    for secret in (connection.password, *secrets_in(_values(connection))):
+    values = _values(connection)
+    for secret in (connection.password, values.get("PASSWORD", ""), *secrets_in(values)):
         # A job may print it as a part of a URL, or of JSON.
         yield from (secret, quote(secret, safe="", errors="replace"), json.dumps(secret)[1:-1])
