@@ -87,6 +87,7 @@ class BlockingCluster:
         """`has_worked` says that this try has used the connection before, so trouble with it is an outage."""
         self.address, self._has_worked = address, has_worked
         self._configuration: Any = None
+        self.on_connect: Callable[[str], None] = lambda server: None
 
     @property
     def server_key(self) -> str:
@@ -101,6 +102,8 @@ class BlockingCluster:
             if not self._has_worked:
                 raise
             raise Unauthorized(f"{error}. Airflow also says that when its secrets backend is down.") from None
+        if kept is None:
+            self.on_connect(loaded.host)
         if kept is None or (loaded.host == kept.host and (loaded.api_key or loaded.cert_file)):
             self._configuration = loaded
         return loaded

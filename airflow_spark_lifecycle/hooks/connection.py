@@ -38,19 +38,24 @@ class ClusterAddress:
 
     def has_kubeconfig(self) -> bool:
         """If not, each process uses the credentials that it finds around it."""
-        fields = {key.removeprefix("extra__kubernetes__") for key, value in self._hook().conn_extras.items() if value}
-        return bool(self.config_file or fields & {"kube_config", "kube_config_path"})
+        extra = self._hook().conn_extras
+        return bool(self.config_file or extra.get("kube_config") or extra.get("kube_config_path"))
 
     def _hook(self, configuration: Any = None) -> KubernetesHook:
         from airflow.providers.cncf.kubernetes.hooks.kubernetes import KubernetesHook
 
-        return KubernetesHook(
+        from airflow_spark_lifecycle.hooks.cluster_connection import read_extra
+
+        hook = KubernetesHook(
             conn_id=self.kubernetes_conn_id,
             client_configuration=configuration,
             in_cluster=self.in_cluster,
             config_file=self.config_file,
             cluster_context=self.cluster_context,
         )
+        # So that the hook uses what was checked. Its own lookup takes an outage for a missing connection.
+        hook.conn_extras = read_extra(self.kubernetes_conn_id)
+        return hook
 
     def load_configuration(self) -> Any:
         """Return a new `Configuration`. The Kubernetes client's global default would let two connections mix."""
@@ -67,17 +72,24 @@ class ClusterAddress:
             # The client fails like this on a proxy that we would refuse too, but with a less helpful message.
             proxy_of(configuration)
             raise
+        if hook.is_in_cluster:
+            self._check_no_context_is_lost(hook.conn_extras)
         if not configuration.api_key and hook.is_in_cluster:
             # With `in_cluster`, the hook loads the credentials into the global default only.
             load_incluster_config(client_configuration=configuration)
-        if _disables_verify_ssl(hook.conn_extras):
+        if str(hook.conn_extras.get("disable_verify_ssl")).strip().lower() == "true":
             _disable_verify_ssl(configuration)
         return configuration
 
+    def _check_no_context_is_lost(self, extra: dict[str, Any]) -> None:
+        from airflow_spark_lifecycle.hooks.cluster_connection import refusal
 
-def _disables_verify_ssl(extras: dict[str, Any]) -> bool:
-    value = extras.get("disable_verify_ssl", extras.get("extra__kubernetes__disable_verify_ssl"))
-    return str(value).strip().lower() == "true"
+        if (self.cluster_context or extra.get("cluster_context")) and not (self.in_cluster or extra.get("in_cluster")):
+            raise refusal(
+                self.kubernetes_conn_id,
+                "there is a cluster_context but no kubeconfig, so the job would run in this pod's own cluster. "
+                "Set kube_config_path, or in_cluster if that is what you want.",
+            )
 
 
 def _disable_verify_ssl(configuration: Any) -> None:

@@ -42,6 +42,7 @@ from airflow_spark_lifecycle.model.findings import LogFindings
 from airflow_spark_lifecycle.model.identity import TaskTry, try_id_of
 from airflow_spark_lifecycle.model.job_result import JobResult
 from airflow_spark_lifecycle.model.outcome import Cause, Outcome, killed
+from airflow_spark_lifecycle.model.secrets import redact
 from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable
 from airflow_spark_lifecycle.model.wait_spec import (
     STARTING_OVER,
@@ -79,6 +80,7 @@ class TaskWorker:
         self.links = Links(partial(compat.push_xcom, self._ti), task_log)
         self._publishers = publishers_for(context, self.links, task_log)
         self._cluster = cluster
+        cluster.on_connect = lambda server: task_log.info(f"The Kubernetes API server is {redact(server)}")
         self._call: BlockingCall[Any] | None = None
         self._is_killed = False
         self._last_monitor: Monitor | None = None

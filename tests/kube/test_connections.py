@@ -6,13 +6,15 @@ import json
 import os
 import ssl
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from airflow.providers.cncf.kubernetes.hooks.kubernetes import KubernetesHook
+from airflow.secrets import BaseSecretsBackend
 from kubernetes.client import Configuration
 from kubernetes.config import incluster_config, kube_config
 
-from airflow_spark_lifecycle import SparkApplicationHook
+from airflow_spark_lifecycle import SparkApplicationHook, compat
 from airflow_spark_lifecycle.kube import credentials
 from airflow_spark_lifecycle.kube.api_errors import InvalidConnection, Unauthorized
 from tests.kube.forward_proxy import PASSWORD, forward_proxy
@@ -67,8 +69,8 @@ def site(proxy, monkeypatch):
         yield Site(proxy, monkeypatch, stack)
 
 
-def ask_with_our_hook():
-    assert SparkApplicationHook("site").get_driver_pod("absent", "default", "v1") is None
+def ask_with_our_hook(conn_id="site", **options):
+    assert SparkApplicationHook(conn_id, **options).get_driver_pod("absent", "default", "v1") is None
 
 
 def encoded(file):
@@ -225,3 +227,92 @@ def test_a_server_without_a_scheme_is_refused_by_name(site):
     site.save()
     with pytest.raises(InvalidConnection, match="`server` must start with https://"):
         ask_with_our_hook()
+
+
+@pytest.fixture
+def pod(site):
+    """Airflow runs in a pod, so there are credentials lying around."""
+    in_cluster_by_default(site)
+    site.save()
+    return site
+
+
+@pytest.mark.parametrize(
+    ("fields", "problem"),
+    [
+        ({"extra": {"kubeconfig_path": "/hunter22"}}, "kubeconfig_path.*kube_config_path"),
+        ({"extra": {"in_cluster": True, "extra__kubernetes__name_space": "hunter22"}}, "name_space"),
+        ({"extra": '{"kube_config": "hunter22",}'}, "not a JSON object"),
+        ({"host": "hunter22.test", "password": "hunter22"}, "host, password"),
+        ({"extra": {"cluster_context": "hunter22"}}, "cluster_context"),
+        ({"conn_type": "postgres", "host": "db", "password": "hunter22"}, "type is postgres"),
+        ({"conn_type": "aws"}, "type is aws"),
+    ],
+)
+def test_what_the_stock_hook_would_ignore_is_refused_by_name(pod, monkeypatch, fields, problem):
+    monkeypatch.setenv("AIRFLOW_CONN_SITE", json.dumps({"conn_type": "kubernetes", **fields}))
+    with pytest.raises(InvalidConnection, match=f"'site'.*{problem}") as raised:
+        ask_with_our_hook()
+    assert "hunter22" not in str(raised.value)
+    assert not pod.gateway.handshakes
+
+
+def test_what_loses_nothing_is_not_refused(pod, monkeypatch):
+    extra = {"in_cluster": True, "cluster_context": "laptop", "xcom_sidecar_container_image": "alpine", "unset": ""}
+    monkeypatch.setenv("AIRFLOW_CONN_SITE", json.dumps({"conn_type": "generic", "extra": extra}))
+    assert pod.way_of(ask_with_our_hook)[2] == {"of-the-pod"}
+
+
+def test_an_id_that_rendered_empty_is_refused(pod):
+    with pytest.raises(InvalidConnection, match="kubernetes_conn_id is empty"):
+        ask_with_our_hook("")
+    assert not pod.gateway.handshakes
+
+
+class Vault(BaseSecretsBackend):
+    is_down = False
+
+    def get_conn_value(self, conn_id, team_name=None):
+        if Vault.is_down:
+            raise ConnectionError("hunter22 was not accepted")
+
+
+@pytest.fixture
+def vault(monkeypatch):
+    """It has no connection. Airflow's database, which these tests don't make, answers as an empty one."""
+    monkeypatch.setattr("airflow.secrets.metastore.MetastoreBackend.get_variable", lambda *_, **__: None)
+    monkeypatch.setenv("AIRFLOW__SECRETS__BACKEND", f"{__name__}.Vault")
+    with contextlib.suppress(ImportError, AttributeError):  # Airflow 3.4 keeps the backends that it has loaded.
+        monkeypatch.setattr("airflow.sdk.configuration._secrets_backend_cache", {})
+
+
+@pytest.mark.parametrize("has_empty_default", [False, True])
+@pytest.mark.parametrize("conn_id", ["kubernetes_default", None])
+def test_the_pods_account_is_not_used_while_the_secrets_backend_is_down(
+    pod, vault, monkeypatch, conn_id, has_empty_default
+):
+    if has_empty_default:  # As `airflow connections create-default-connections` makes it.
+        monkeypatch.setenv("AIRFLOW_CONN_KUBERNETES_DEFAULT", "kubernetes://")
+    monkeypatch.setattr(Vault, "is_down", True)
+    with pytest.raises(Unauthorized, match=r"secrets backend .*ConnectionError.*'kubernetes_default'") as raised:
+        ask_with_our_hook(conn_id)
+    assert "hunter22" not in str(raised.value)
+    assert not pod.gateway.handshakes
+
+    Vault.is_down = False
+    assert pod.way_of(lambda: ask_with_our_hook(conn_id))[2] == {"of-the-pod"}
+
+
+@pytest.mark.skipif(not compat.AIRFLOW_V_3_0_PLUS, reason="Airflow 2 has no supervisor")
+def test_the_pods_account_is_not_used_while_airflows_api_is_down(pod, monkeypatch):
+    from airflow.sdk.exceptions import ErrorType
+    from airflow.sdk.execution_time import comms, task_runner
+
+    answer = comms.ErrorResponse(error=ErrorType.API_SERVER_ERROR)
+    monkeypatch.setattr(task_runner, "SUPERVISOR_COMMS", SimpleNamespace(send=lambda msg: answer), raising=False)
+    with pytest.raises(Unauthorized, match="Airflow's API"):
+        ask_with_our_hook("kubernetes_default")
+    assert not pod.gateway.handshakes
+
+    answer.error = ErrorType.VARIABLE_NOT_FOUND
+    assert pod.way_of(lambda: ask_with_our_hook("kubernetes_default"))[2] == {"of-the-pod"}

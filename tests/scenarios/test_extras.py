@@ -35,11 +35,12 @@ def test_every_observer_and_publisher_fails(world, task, monkeypatch, exit_code)
     world.assert_nothing_left(drivers=1)
 
 
-def test_the_log_ends_in_a_sentence(world, task):
+def test_the_log_names_the_server_and_ends_in_a_sentence(world, task):
     job = task(Job("exit 0"))
     name = job.start().result()["application_name"]
 
     assert job.log.lines[-1] == f"Spark application {world.namespace}/{name} succeeded. The driver exited with code 0."
+    assert "The Kubernetes API server is https://" in str(job.log).partition("Submitted")[0]
 
 
 @pytest.mark.parametrize("retries", [0, 1])
