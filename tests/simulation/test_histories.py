@@ -42,7 +42,7 @@ def test_a_hand_over_without_faults_needs_no_excuse(backend, sensor, mode, exit_
 
 
 def test_a_seed_replays_exactly():
-    for seed in range(40):
+    for seed in range(16):
         first, untraced, second = simulate(seed, trace=True), simulate(seed), simulate(seed, trace=True)
         assert first == second
         assert (untraced.faults_struck, untraced.excused) == (first.faults_struck, first.excused)

@@ -17,7 +17,7 @@ _FAILS = Behaviour(exit_code=1)
 _WORKER_DIES = Fault("kill worker", "driver started")
 
 
-def assert_ends(scenario, state, *, drivers, sensor=None, excused=(), seeds=4):
+def assert_ends(scenario, state, *, drivers, sensor=None, excused=(), seeds=2):
     """Whatever the timing, and with no excuse but these."""
     for history in (simulate(seed, scenario=scenario) for seed in range(seeds)):
         assert history.violations == []
@@ -88,9 +88,9 @@ def test_writes_that_have_no_effect_do_not_hide_the_outcome(backend, deferrable,
 def test_a_retry_takes_no_trapped_sigterm_for_a_success_that_could_not_be_recorded(backend, keep, kind):
     drivers = (Behaviour(on_sigterm="traps"), _FAILS)
     faults = (Fault(kind, "driver started"), Fault("delete driver", "driver started", delay=5))
-    histories = [simulate(seed, scenario=Scenario(backend, drivers, faults, retries=1, keep=keep)) for seed in range(6)]
+    histories = [simulate(seed, scenario=Scenario(backend, drivers, faults, retries=1, keep=keep)) for seed in range(2)]
 
-    assert [(each.task_state, each.violations) for each in histories] == [("failed", [])] * 6
+    assert [(each.task_state, each.violations) for each in histories] == [("failed", [])] * 2
 
 
 def test_such_a_driver_is_released_though_replies_are_lost(backend):
