@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from airflow.configuration import get_custom_secret_backend
+from airflow.configuration import ensure_secrets_loaded, get_custom_secret_backend
 
 from airflow_spark_lifecycle import compat
 from airflow_spark_lifecycle.backends.connections import keys
@@ -17,6 +17,7 @@ from airflow_spark_lifecycle.backends.connections.connection import parse_extra
 from airflow_spark_lifecycle.hooks.connection import DEFAULT_CONN_ID
 from airflow_spark_lifecycle.kube.api_errors import InvalidConnection, Unauthorized
 
+_AIRFLOW = "Airflow's API or database"
 _OLD_PREFIX = "extra__kubernetes__"
 
 
@@ -54,15 +55,24 @@ def _default_connection() -> Any:
         backend = get_custom_secret_backend(True) if compat.AIRFLOW_V_3_0_PLUS else get_custom_secret_backend()
         if backend is not None and (answer := backend.get_connection(conn_id=DEFAULT_CONN_ID)):
             return answer
+    _check_environment()
     if found is not None:
         return found
-    with _must_answer("Airflow's API or database"):
-        compat.get_variable(DEFAULT_CONN_ID)  # Only to see that it answers. Reading a connection never raises.
+    with _must_answer(_AIRFLOW):
+        compat.get_variable(DEFAULT_CONN_ID)  # Only to see that it answers. Reading a connection hides that.
     return _look_up_default()
 
 
+def _check_environment() -> None:
+    backend = next(each for each in ensure_secrets_loaded() if type(each).__name__ == "EnvironmentVariablesBackend")
+    try:
+        backend.get_connection(conn_id=DEFAULT_CONN_ID)
+    except Exception:
+        raise refusal(DEFAULT_CONN_ID, "Airflow can't parse AIRFLOW_CONN_KUBERNETES_DEFAULT.") from None
+
+
 def _look_up_default() -> Any:
-    with suppress(compat.AirflowNotFoundException):
+    with _must_answer(_AIRFLOW), suppress(compat.AirflowNotFoundException):
         return compat.BaseHook.get_connection(DEFAULT_CONN_ID)
     return None
 

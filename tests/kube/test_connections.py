@@ -242,7 +242,7 @@ def pod(site):
     [
         ({"extra": {"kubeconfig_path": "/hunter22"}}, "kubeconfig_path.*kube_config_path"),
         ({"extra": {"in_cluster": True, "extra__kubernetes__name_space": "hunter22"}}, "name_space"),
-        ({"extra": '{"kube_config": "hunter22",}'}, "not a JSON object"),
+        ({"extra": '{"kube_config": "hunter22",}'}, "(not a JSON object|isn't defined)"),  # Airflow 3.0 can't read it.
         ({"host": "hunter22.test", "password": "hunter22"}, "host, password"),
         ({"extra": {"cluster_context": "hunter22"}}, "cluster_context"),
         ({"conn_type": "postgres", "host": "db", "password": "hunter22"}, "type is postgres"),
@@ -251,7 +251,7 @@ def pod(site):
 )
 def test_what_the_stock_hook_would_ignore_is_refused_by_name(pod, monkeypatch, fields, problem):
     monkeypatch.setenv("AIRFLOW_CONN_SITE", json.dumps({"conn_type": "kubernetes", **fields}))
-    with pytest.raises(InvalidConnection, match=f"'site'.*{problem}") as raised:
+    with pytest.raises(InvalidConnection, match=f"['`]site.*{problem}") as raised:
         ask_with_our_hook()
     assert "hunter22" not in str(raised.value)
     assert not pod.gateway.handshakes
@@ -303,16 +303,30 @@ def test_the_pods_account_is_not_used_while_the_secrets_backend_is_down(
     assert pod.way_of(lambda: ask_with_our_hook(conn_id))[2] == {"of-the-pod"}
 
 
+@pytest.mark.parametrize("text", ['{"extra": {"kube_config": "hunter22"},}', '{"extras": "hunter22"}'])
+def test_a_default_that_airflow_cannot_read_is_refused(pod, vault, monkeypatch, text):
+    monkeypatch.setenv("AIRFLOW_CONN_KUBERNETES_DEFAULT", text)
+    with pytest.raises(InvalidConnection, match="AIRFLOW_CONN_KUBERNETES_DEFAULT") as raised:
+        ask_with_our_hook("kubernetes_default")
+    assert "hunter22" not in str(raised.value)
+    assert not pod.gateway.handshakes
+
+
 @pytest.mark.skipif(not compat.AIRFLOW_V_3_0_PLUS, reason="Airflow 2 has no supervisor")
 def test_the_pods_account_is_not_used_while_airflows_api_is_down(pod, monkeypatch):
     from airflow.sdk.exceptions import ErrorType
     from airflow.sdk.execution_time import comms, task_runner
 
-    answer = comms.ErrorResponse(error=ErrorType.API_SERVER_ERROR)
-    monkeypatch.setattr(task_runner, "SUPERVISOR_COMMS", SimpleNamespace(send=lambda msg: answer), raising=False)
+    is_down = True
+
+    def send(msg):
+        missing = ErrorType.VARIABLE_NOT_FOUND if isinstance(msg, comms.GetVariable) else ErrorType.CONNECTION_NOT_FOUND
+        return comms.ErrorResponse(error=ErrorType.API_SERVER_ERROR if is_down else missing)
+
+    monkeypatch.setattr(task_runner, "SUPERVISOR_COMMS", SimpleNamespace(send=send), raising=False)
     with pytest.raises(Unauthorized, match="Airflow's API"):
         ask_with_our_hook("kubernetes_default")
     assert not pod.gateway.handshakes
 
-    answer.error = ErrorType.VARIABLE_NOT_FOUND
+    is_down = False
     assert pod.way_of(lambda: ask_with_our_hook("kubernetes_default"))[2] == {"of-the-pod"}
