@@ -34,7 +34,7 @@ def test_a_policy_that_mutates_pods_on_update_is_named_with_its_remedy(world, ta
 
     [warning] = {line for line in job.log.lines if "is not complete" in line and CAUSE in line}
     assert REMEDY in warning
-    assert warning.endswith("Once that is mended, `spark-lifecycle sweep` finishes it.")
+    assert warning.endswith("Once that is mended, the sweeper finishes it.")
     assert "hunter2" not in job.log
 
     def sweep_and_look():
