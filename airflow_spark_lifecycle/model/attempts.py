@@ -171,7 +171,8 @@ def _was_disrupted_after_exit(driver: Driver) -> bool:
     disruption, finished_at = driver.disruption, driver.termination and driver.termination.at
     if disruption is None or disruption.reason not in _ANNOUNCED_FIRST:
         return False
-    return bool(disruption.at and finished_at and disruption.at > finished_at)
+    # Timestamps have whole seconds. A stop within the exit's second shows in the pod's events instead.
+    return bool(disruption.at and finished_at and disruption.at >= finished_at)
 
 
 def _failure_to_start(driver: Driver) -> tuple[Cause, str]:

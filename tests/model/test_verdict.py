@@ -143,6 +143,12 @@ def test_a_drain_after_the_exit_is_not_the_cause_of_a_failure(reason, cause):
     assert result(verdict_on(application("FAILED"), ended)) == ("failed", cause)
 
 
+def test_a_drain_in_the_second_of_the_exit_is_not_the_cause_either():
+    ended = driver(phase="Failed", state=exited(1, finished=50), conditions=disrupted("EvictionByEvictionAPI", 50))
+
+    assert result(verdict_on(application("FAILED"), ended)) == ("failed", "driver_failed")
+
+
 def test_out_of_memory():
     verdict = verdict_on(application("FAILED"), driver(phase="Failed", state=exited(137, "OOMKilled")))
 
