@@ -13,6 +13,7 @@ from airflow.providers.cncf.kubernetes.sensors.spark_kubernetes import SparkKube
 from airflow_spark_lifecycle import ManifestError, SparkApplicationOperator, SparkApplicationSensor
 from airflow_spark_lifecycle.compat import BaseOperator, BaseSensorOperator
 from airflow_spark_lifecycle.operators.legacy_args import IGNORED, REFUSED
+from tests.support.tasks import TaskInstance, stand_in_for_airflow
 from tests.switching.offline import APACHE, STACKABLE, manifest, sent
 
 PAGE = Path(__file__).parents[2] / "docs" / "guides" / "migration.md"
@@ -200,17 +201,16 @@ def test_namespace_is_the_arguments_then_the_manifests_then_the_connections(monk
     ]
 
 
-def test_pods_get_the_same_labels_as_there():
+def test_pods_get_the_same_labels_as_there(monkeypatch):
+    stand_in_for_airflow(monkeypatch)
     task = operator(task_id="Ünïcode." + "x" * 80)
-    ti = type(
-        "Mapped", (), {"dag_id": "日本語", "task_id": task.task_id, "run_id": "manual__2026-01-02T03:04:05+00:00"}
-    )()
-    ti.map_index, ti.try_number, ti.max_tries = 3, 2, 1
+    ti = TaskInstance("manual__2026-01-02T03:04:05+00:00", task.task_id, 3, 2, 1, dag_id="日本語")
     theirs = SparkKubernetesOperator._get_ti_pod_labels({"ti": ti, "run_id": ti.run_id, "dag": None})
     theirs["dag_id"] = theirs["dag_id"].removeprefix("-")  # The API server refuses theirs.
 
     spec = sent(task, ti=ti).spec
-    conf = sent(operator(task_id=task.task_id, template_spec=manifest(APACHE)), ti=ti).spec["sparkConf"]
+    apache = operator(task_id=task.task_id, template_spec=manifest(APACHE))
+    conf = sent(apache, ti=ti).spec["sparkConf"]
 
     for role in ("driver", "executor"):
         assert spec[role]["labels"].items() >= theirs.items()
