@@ -100,6 +100,8 @@ class SweepAction(StrEnum):
     """Record how a held driver ended, where there is an application to write on, and take our finalizer off."""
     STOP = "stop"
     """End the job, and leave its record."""
+    STOP_DUPLICATE = "stop_duplicate"
+    """Stop the second of two live drivers."""
     FINALIZE = "finalize"
     """Do what the task would have: remove it all, or keep what the task asked to keep."""
     REMOVE = "remove"
@@ -146,6 +148,7 @@ def _steps(swept: SweepTarget, policy: SweepPolicy, now: Time, task_state: str |
     if (task_has_ended(task_state) or task_state == STARTED_OVER) and _has_work_left(swept):
         yield SweepStep(SweepAction.FINALIZE, f"its task has ended ({task_state})")
     yield from _stopping(swept, observed, application)
+    yield from _for_duplicates(swept, application)
     if _has_work_left(swept):
         yield from _expiring(swept, observed, application, policy, task_state)
 
@@ -204,6 +207,14 @@ def _stopping(swept: SweepTarget, observed: ObservedState, application: Applicat
         yield SweepStep(
             SweepAction.STOP, "it was never launched", after(application.created_at, options.startup_seconds), end_state
         )
+
+
+def _for_duplicates(swept: SweepTarget, application: Application) -> Iterator[SweepStep]:
+    """A task that waits does this itself. A job that was handed over may have no sensor, or one between two pokes."""
+    is_handed_over = application.origin is not None and application.origin.handed_over
+    has_two = sum(not (driver.ended or driver.deleting) for driver in swept.drivers) > 1
+    if is_handed_over and has_two and not (application.deleting or application.status.submitting):
+        yield SweepStep(SweepAction.STOP_DUPLICATE, "it has two live drivers")
 
 
 def _token_is_current_at(application: Application, options: JobOptions) -> Time:

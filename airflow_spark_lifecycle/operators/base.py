@@ -209,7 +209,9 @@ class SubmittingOperator(WaitingTask):
                 f"An earlier try submitted {wait_spec.target}, which may still run, and its connection now leads to "
                 "another cluster. See to that job, and then clear the task."
             )
-        return self._wait_or_hand_over(worker, wait_spec, may_defer=may_defer)
+        # Past the deadline a trigger would fire at once, and Airflow fails a try whose trigger fires that soon.
+        has_time_left = clock.seconds_until(wait_spec.deadline) != 0
+        return self._wait_or_hand_over(worker, wait_spec, may_defer=may_defer and has_time_left)
 
     def _end_without_job(self, context: Any, this_try: TaskTry, error: Exception) -> Any:
         """This try can't describe the job, but an earlier one may have started it, or seen it end."""

@@ -541,3 +541,52 @@ def test_the_sweeper_notices_the_end_of_a_try_that_ran_between_two_polls():
     )
 
     assert simulate(28617, scenario=scenario).violations == []
+
+
+def test_the_sweeper_stops_a_second_driver_between_a_sensors_pokes():
+    killed = Behaviour(exit_code=137, is_oom_killed=True, on_sigterm="ignores")
+    scenario = Scenario(
+        "stackable",
+        (replace(killed, seconds=29.1), replace(killed, seconds=27.7, sidecar=True)),
+        (
+            Fault("delay writes", "airflow request", count=4),
+            Fault("create namesake", "write sent"),
+            Fault("second driver", "driver created"),
+            Fault("add foreign finalizer", "write", count=12),
+        ),
+        retries=1,
+        retry_delay=40,
+        get_logs=True,
+        sensor="downstream",
+        reschedules=True,
+        stop_on_kill=True,
+        run_ends_with_task=False,
+        latency=0.4,
+        kubelet_lag=4,
+    )
+    history = simulate(44403, scenario=scenario, trace=True)
+
+    assert history.violations == []
+    assert any("stop_duplicate" in line for line in history.trace)
+
+
+def test_a_spare_try_that_starts_past_the_deadline_does_not_defer():
+    scenario = Scenario(
+        "stackable",
+        (Behaviour(seconds=29.2),),
+        (
+            Fault("create namesake", "driver exited", delay=0.035),
+            Fault("terminate worker", "trigger fired"),
+            Fault("kill triggerer", "worker started", delay=0.09),
+            Fault("kill worker", "fault", count=3),
+            Fault("kill worker", "fault"),
+            Fault("evict driver", "application gone", delay=0.078),
+            Fault("kill worker", "fault", count=5, delay=0.05),
+        ),
+        deferrable=True,
+        execution_timeout=13,
+        queue_seconds=40,
+        kubelet_lag=4,
+    )
+
+    assert simulate(70207, scenario=scenario).violations == []

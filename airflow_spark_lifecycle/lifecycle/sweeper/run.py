@@ -209,7 +209,8 @@ class Sweeper:
             return None
         try:
             await rbac.require(self._cluster, swept.target.namespace, rbac.to_sweep(swept))
-            problem = await (self._release(swept) if step.action is SweepAction.RELEASE else self._remove(swept, step))
+            is_monitors = step.action in (SweepAction.RELEASE, SweepAction.STOP_DUPLICATE)
+            problem = await (self._monitor_once(swept, step) if is_monitors else self._remove(swept, step))
         except KubeError as error:
             problem = str(error)
         return problem and redact(problem)
@@ -228,9 +229,10 @@ class Sweeper:
             raise Superseded
         return "; ".join(result.problems) or None
 
-    async def _release(self, swept: SweepTarget) -> str | None:
+    async def _monitor_once(self, swept: SweepTarget, step: SweepStep) -> str | None:
         if swept.application is not None:
-            role = WaitRole.SWEEPER if swept.terminating_drivers else WaitRole.RECORDER
+            is_left_by_sensor = step.action is SweepAction.RELEASE and not swept.terminating_drivers
+            role = WaitRole.RECORDER if is_left_by_sensor else WaitRole.SWEEPER
             monitor = Monitor(self._cluster, WaitSpec(swept.target, role), SILENT)
             await monitor.check_once(self._seen_stopping[d.uid] for d in swept.drivers if d.uid in self._seen_stopping)
             return monitor.write_error
