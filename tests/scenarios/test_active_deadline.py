@@ -17,17 +17,18 @@ pytestmark = pytest.mark.modes("deferred")
 
 
 @pytest.fixture
-def short_margin(monkeypatch):
+def short_limit(world, monkeypatch):
+    """The driver has to start within it, which takes a busy node a while."""
     monkeypatch.setattr(attempts, "DEADLINE_MARGIN_SECONDS", 1)
+    return timedelta(seconds=8 if world.tier.name == "sandbox" else 40)
 
 
 def ended_by_the_kubelet(pod):
     return pod["status"].get("reason") == "DeadlineExceeded"
 
 
-@pytest.mark.usefixtures("short_margin")
-def test_the_kubelet_ends_it_and_exit_zero_is_no_success(world, task):
-    run = task(Job(on_sigterm=0, restarts=1), execution_timeout=timedelta(seconds=4)).start(paused=True)
+def test_the_kubelet_ends_it_and_exit_zero_is_no_success(world, task, short_limit):
+    run = task(Job(on_sigterm=0, restarts=1), execution_timeout=short_limit).start(paused=True)
     world.running_driver()
 
     assert driver_state(world.driver(holds=ended_by_the_kubelet))["terminated"]["exitCode"] == 0
@@ -38,10 +39,9 @@ def test_the_kubelet_ends_it_and_exit_zero_is_no_success(world, task):
     world.assert_nothing_left(drivers=1)
 
 
-@pytest.mark.usefixtures("short_margin")
 @pytest.mark.backends("kubeflow", "native")
-def test_a_success_stands_when_the_kubelet_ends_its_sidecar(world, task):
-    run = task(Job(AT_ONCE, sidecar=LASTING_SIDECAR), execution_timeout=timedelta(seconds=4)).start(paused=True)
+def test_a_success_stands_when_the_kubelet_ends_its_sidecar(world, task, short_limit):
+    run = task(Job(AT_ONCE, sidecar=LASTING_SIDECAR), execution_timeout=short_limit).start(paused=True)
     world.driver(holds=ended_by_the_kubelet)
     run.resume()
 
