@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -14,6 +15,7 @@ from airflow.triggers.base import BaseTrigger
 from packaging.version import Version
 
 from airflow_spark_lifecycle.model.identity import TaskIdentity
+from airflow_spark_lifecycle.model.secrets import KnownSecrets, longest_first
 from airflow_spark_lifecycle.model.stored import storable
 from airflow_spark_lifecycle.model.wait_spec import CLEARED, DELETED
 
@@ -36,14 +38,16 @@ else:
 
 if TYPE_CHECKING or AIRFLOW_VERSION >= (3, 1):
     from airflow.sdk import BaseHook
-    from airflow.sdk._shared.secrets_masker import redact
-    from airflow.sdk.log import mask_secret
+    from airflow.sdk._shared.secrets_masker import _secrets_masker, redact
+    from airflow.sdk.log import mask_secret as _mask_secret
 elif AIRFLOW_V_3_0_PLUS:
     from airflow.hooks.base import BaseHook
-    from airflow.sdk.execution_time.secrets_masker import mask_secret, redact
+    from airflow.sdk.execution_time.secrets_masker import _secrets_masker, redact
+    from airflow.sdk.execution_time.secrets_masker import mask_secret as _mask_secret
 else:
     from airflow.hooks.base import BaseHook
-    from airflow.utils.log.secrets_masker import mask_secret, redact
+    from airflow.utils.log.secrets_masker import _secrets_masker, redact
+    from airflow.utils.log.secrets_masker import mask_secret as _mask_secret
 
 if TYPE_CHECKING or AIRFLOW_VERSION >= (3, 2):
     from airflow.sdk.configuration import conf
@@ -255,6 +259,28 @@ def outlet_asset_events(context: Any) -> list[Any]:
     """The events that the task will send for its outlet assets, which Airflow 2 calls datasets. Aliases have none."""
     outlets = context.get("outlets") or ()
     return [context["outlet_events"][each] for each in outlets if hasattr(each, "uri") and hasattr(each, "extra")]
+
+
+# Airflow's own settings, such as its database's password "postgres", and later what `mask_secret` adds.
+_patterns_of_no_credential = set(_secrets_masker().patterns)
+
+
+def mask_secret(secret: str | dict[str, Any], *, is_credential: bool = False) -> None:
+    """Has Airflow mask a value. A credential is a connection's password, key or token."""
+    before = set(_secrets_masker().patterns)
+    _mask_secret(secret)
+    if not is_credential:
+        _patterns_of_no_credential.update(_secrets_masker().patterns - before)
+
+
+def known_secrets() -> KnownSecrets:
+    """What Airflow masks by now. It learns a connection's or a Variable's secrets when this process reads them."""
+
+    def values(patterns: Iterable[str]) -> tuple[str, ...]:
+        return longest_first(re.sub(r"\\(.)", r"\1", pattern, flags=re.DOTALL) for pattern in patterns)
+
+    patterns = set(_secrets_masker().patterns)
+    return KnownSecrets(values(patterns), values(patterns - _patterns_of_no_credential))
 
 
 def masked(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import tempfile
 
 import hypothesis
@@ -91,3 +92,13 @@ def tier(pytestconfig):
     if reason := tiers.unavailable_reason(name):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"THE {name.upper()} TIER DID NOT RUN. {reason}")
     return tiers.describe(name, _started(pytestconfig, name), pytestconfig.option)
+
+
+@pytest.fixture(autouse=True)
+def _fresh_masker():
+    """Each task has a process of its own, so one test's secrets must not be the next one's."""
+    yield
+    if compat := sys.modules.get("airflow_spark_lifecycle.compat"):
+        masker = compat._secrets_masker()
+        masker.patterns, masker.replacer = set(), None
+        compat._patterns_of_no_credential.clear()

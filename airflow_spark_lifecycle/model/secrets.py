@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
@@ -31,6 +32,15 @@ _PART = re.compile(r"\A(?i:basic|bearer|token) (\S++)\Z|\A[\w.-]++:(?!//)(\S++)\
 _MAY_INTRODUCE_SECRET = re.compile(r"(?:password|secret|token)[:/]", re.IGNORECASE)
 _CONTAINERS = (dict, list, tuple, Mapping)
 _USUAL_NAME = "x" * 60
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class KnownSecrets:
+    """Values that are secret because of where they came from, longest first."""
+
+    masked: tuple[str, ...] = ()
+    credentials: tuple[str, ...] = ()
+    """Those of them that are a connection's password, key or token, or a Variable that Airflow masks."""
 
 
 class Secrecy:

@@ -112,7 +112,7 @@ class JobInputsOperator(LimitedOperator):
     def _inputs(self) -> JobInputs:
         credentials = job_credentials(self.connections)
         for secret in credentials.secrets:
-            mask_secret(secret)
+            mask_secret(secret, is_credential=True)
         defaults = SparkProfile(conf=credentials.spark_conf, extends=_checked(self.profile))
         return JobInputs(defaults, credentials.secret_env | as_text_map("secret_env", self.secret_env))
 
