@@ -98,7 +98,7 @@ def tier(pytestconfig):
 def _fresh_masker():
     """Each task has a process of its own, so one test's secrets must not be the next one's."""
     yield
-    if compat := sys.modules.get("airflow_spark_lifecycle.compat"):
-        masker = compat._secrets_masker()
-        masker.patterns, masker.replacer = set(), None
-        compat._patterns_of_no_credential.clear()
+    if "airflow_spark_lifecycle.compat" in sys.modules:
+        from tests.support.tasks import forget_masked_secrets
+
+        forget_masked_secrets()

@@ -104,6 +104,9 @@ class SparkApplicationBuilder:
         add_tracking_metadata(body, tracking, hold=tracking.hold and self.backend.holds_application)
         secrets, properties = self.secrets.build(tracking)
         editor = self.backend.editor(body)
+        if key := tracking.annotations.get(metadata_keys.MASKING_KEY_ANNOTATION):
+            # A sensor may be given the driver alone.
+            properties[f"spark.kubernetes.driver.annotation.{metadata_keys.MASKING_KEY_ANNOTATION}"] = key
         editor.add_properties(properties)
         if tracking.active_deadline_seconds and (template := editor.driver_template()) is not None:
             add_active_deadline(template, tracking.active_deadline_seconds)

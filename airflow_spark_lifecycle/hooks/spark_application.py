@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from functools import partial
 from typing import Any, TypeVar
 
 from airflow_spark_lifecycle import compat, settings
@@ -12,6 +13,7 @@ from airflow_spark_lifecycle.backends.registry import DEFAULT_API_VERSION, backe
 from airflow_spark_lifecycle.compat import BaseHook
 from airflow_spark_lifecycle.hooks.blocking import BlockingCluster
 from airflow_spark_lifecycle.hooks.connection import DEFAULT_CONN_ID, ClusterAddress
+from airflow_spark_lifecycle.hooks.job_secrets import SecretsInTask
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.resources import PODS, Object
 from airflow_spark_lifecycle.lifecycle import api
@@ -91,13 +93,12 @@ class SparkApplicationHook(BaseHook):
         wait_spec, task_log = WaitSpec(self._target(name, namespace, api_version), WaitRole.RECORDER), TaskLog(self.log)
         logs = DriverLogs(LogOptions(get_logs, catch_up_seconds=settings.seconds("log_catch_up_seconds")), task_log)
         observers = [StatusLogger(task_log, shows_logs=get_logs), logs, LogEndReader(task_log)]
+        read_secrets = partial(SecretsInTask(task_log).read, wait_spec)
 
         async def wait(cluster: Cluster) -> dict[str, Any]:
             executors = ExecutorWatch(cluster, wait_spec, task_log, logs)
-            result = await Monitor(cluster, wait_spec, task_log, observers, executors=executors).wait(
-                doubts_credentials=True
-            )
-            result = await logs.read_rest(cluster.client, result)
+            monitor = Monitor(cluster, wait_spec, task_log, observers, read_secrets, executors)
+            result = await logs.read_rest(cluster.client, await monitor.wait(doubts_credentials=True), read_secrets)
             with only_warning(result.findings, task_log):
                 masked = result.with_texts(compat.masked)
                 return (await explain(cluster.client, masked)).to_xcom()

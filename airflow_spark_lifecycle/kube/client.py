@@ -52,6 +52,7 @@ class Client:
         self.transport = transport
         self.log_slicer = TimeSlicer()
         self.outages: OutageReporter | None = None
+        self.why_no_logs: str | None = None
         self._patience_seconds = patience_seconds
         self._credentials_are_proven = False
 
@@ -66,6 +67,12 @@ class Client:
         reporting = copy.copy(self)
         reporting.outages = OutageReporter(report)
         return reporting
+
+    def refusing_logs(self, why: str) -> Client:
+        """A client on the same connections, for which reading a log is forbidden."""
+        refusing = copy.copy(self)
+        refusing.why_no_logs = why
+        return refusing
 
     async def close(self) -> None:
         await self.transport.close()

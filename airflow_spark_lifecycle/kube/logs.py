@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import pendulum
 
-from airflow_spark_lifecycle.kube.api_errors import KubeError, Unavailable
+from airflow_spark_lifecycle.kube.api_errors import Forbidden, KubeError, Unavailable
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.lines import LineSplitter
 from airflow_spark_lifecycle.kube.resources import PODS
@@ -146,6 +146,8 @@ class LogReader:
 
     async def read(self, *, follow: bool) -> None:
         """One request, from the cursor to the end of the stream. Call again to go on."""
+        if self._client.why_no_logs:
+            raise Forbidden(self._client.why_no_logs)
         splitter = LineSplitter(LINE_LIMIT)
         replay = _Replay(self.cursor, self._on_gap)
         async with self._client.transport.stream(self._request(follow)) as body:

@@ -16,7 +16,7 @@ from airflow_spark_lifecycle.kube.resources import Object, annotations_of
 from airflow_spark_lifecycle.lifecycle import api, rbac
 from airflow_spark_lifecycle.lifecycle.executors.watch import ExecutorWatch
 from airflow_spark_lifecycle.lifecycle.informer import ApplicationInformer
-from airflow_spark_lifecycle.lifecycle.observers import Observer, only_warning
+from airflow_spark_lifecycle.lifecycle.observers import Observer, SecretsReader, client_for_logs, only_warning
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.stop import stop_application
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
@@ -65,15 +65,16 @@ class Monitor:
         wait_spec: WaitSpec,
         task_log: TaskLog,
         observers: Sequence[Observer] = (),
-        secrets: Sequence[str] = (),
+        read_secrets: SecretsReader | None = None,
         executors: ExecutorWatch | None = None,
     ) -> None:
-        """`secrets` are masked as those in the application are."""
+        """Observers that show or store the job's output need `read_secrets`."""
         self._cluster, self._client = cluster, cluster.client
         self._wait_spec, self._task_log, self._executors = wait_spec, task_log, executors
         self._observers = [*observers, executors] if executors else observers
         self._backend = backend_for(wait_spec.target.api_version)
-        self._tracker = StateTracker(wait_spec.target, secrets)
+        self._tracker = StateTracker(wait_spec.target)
+        self._read_secrets, self._observers_client = read_secrets, cluster.client
         self._done: set[actions.Action] = set()
         self._failing: dict[type[actions.Action], _FailingWrite] = {}
         self._observed: ObservedState | None = None
@@ -163,11 +164,11 @@ class Monitor:
     async def _reconcile(self, snapshot: Snapshot) -> Waiting | Finished:
         """Reads and writes until nothing is left to do but wait or report."""
         while True:
-            observed = self._observed = self._tracker.observed(snapshot, clock.now())
+            observed = self._observed = await self._observe(snapshot)
             api.check_try_token(observed.application, self._wait_spec.try_token)
             for observer in self._observers:
                 with only_warning(observer, self._task_log):
-                    observer.changed(self._client, observed)
+                    observer.changed(self._observers_client, observed)
             if self._executors is not None and (stalled := self._executors.end_state(observed)):
                 observed = replace(observed, stalled=stalled)
             verdict = judge(observed, self._wait_spec)
@@ -179,6 +180,15 @@ class Monitor:
                 snapshot = await self._read()
             else:
                 return verdict
+
+    async def _observe(self, snapshot: Snapshot) -> ObservedState:
+        observed = self._tracker.observed(snapshot, clock.now())
+        if self._read_secrets is None or not (observed.last_application or observed.drivers):
+            return observed
+        secrets, self._read_secrets = await self._read_secrets(self._tracker.masking_key), None
+        self._tracker.known_secrets = secrets or self._tracker.known_secrets
+        self._observers_client = client_for_logs(self._client, secrets)
+        return self._tracker.observed(snapshot, observed.now)
 
     def _next_action(self, observed: ObservedState) -> actions.Action | None:
         asked = actions.due_actions(observed, self._wait_spec, driver_needs_owner=self._backend.driver_needs_owner)
@@ -270,7 +280,7 @@ class Monitor:
             return False
         for observer in self._observers:
             with only_warning(observer, self._task_log):
-                await observer.failed(self._client, observed)
+                await observer.failed(self._observers_client, observed)
         if self._wait_spec.role is not WaitRole.MANAGER or not observed.may_still_run:
             return False
         self._task_log.warning(f"Stopping {observed.target}. {outcome.end_state.message}")

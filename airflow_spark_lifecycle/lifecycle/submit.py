@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from airflow_spark_lifecycle.backends.native.gate import scheduler_warning
-from airflow_spark_lifecycle.backends.protocol import Backend, ManifestBuilder, TrackingMetadata
+from airflow_spark_lifecycle.backends.protocol import Backend, ManifestBuilder, Submission, TrackingMetadata
 from airflow_spark_lifecycle.backends.registry import NATIVE, operators_with, vendors_build_of, versions_of
 from airflow_spark_lifecycle.errors import SubmissionError, Superseded
 from airflow_spark_lifecycle.kube import clock
@@ -71,6 +71,7 @@ class SubmitRequest:
     """The largest pod that a relaunch may ask for. None if there is to be no relaunch."""
     task_labels: Mapping[str, str] = field(default_factory=dict)
     """The labels that `SparkKubernetesOperator` would give the driver of this task instance."""
+    masking_key: str | None = field(default=None, repr=False)
 
     @property
     def try_token(self) -> TryToken:
@@ -100,9 +101,13 @@ class SubmitRequest:
             metadata_keys.ORIGIN_ANNOTATION: encode(self.origin.to_json()),
             metadata_keys.OWNER_ANNOTATION: encode(self.try_token.to_json()),
             metadata_keys.RECORD_ANNOTATION: Record().encode(),
+            **({metadata_keys.MASKING_KEY_ANNOTATION: self.masking_key} if self.masking_key else {}),
         }
         limit = active_deadline_seconds(self.try_token.deadline, clock.now()) if self.try_token.deadline else None
         return TrackingMetadata(name, self.namespace, submission, labels, annotations, self.origin.options.hold, limit)
+
+    def trial_build(self) -> Submission:
+        return self.builder.build(self.tracking_metadata(self.name_avoiding(), self.this_try.new_submission()))
 
     def wait_spec(self, target: ApplicationRef) -> WaitSpec:
         token = self.try_token
@@ -114,6 +119,8 @@ class SubmitResult:
     wait_spec: WaitSpec
     adopted: bool = False
     is_over: bool = False
+    masking_key: str | None = field(default=None, repr=False)
+    """The application's own, which may be an earlier try's."""
 
 
 async def adopt_or_submit(
@@ -129,7 +136,7 @@ async def adopt_or_submit(
     `before_running_again` is called when a later try is about to submit, and raises if it must not.
     """
     backend = request.builder.backend
-    trial = request.builder.build(request.tracking_metadata(request.name_avoiding(), request.this_try.new_submission()))
+    trial = request.trial_build()
     dependents = [resource for resource, _ in trial.dependents if resource not in trial.optional_dependents]
     await rbac.require(cluster, request.namespace, rbac.to_submit(backend, dependents, logs=request.logs))
     try:
@@ -403,12 +410,13 @@ class _Submitter:
         elif self._backend.resource != PODS and _may_lack_dependents(chosen):
             await self._complete(application, adopted=adopted)
         if not adopted:
-            return SubmitResult(wait_spec)
+            return SubmitResult(wait_spec, masking_key=application.masking_key)
         if not application.status.submitting:
             # If the token can't be written now, the monitor writes it.
             with suppress(Conflict, NotFound):
                 await api.write_try_token(self._client, application, request.try_token)
-        return SubmitResult(wait_spec, adopted=True, is_over=chosen.outcome is not None)
+        is_over = chosen.outcome is not None
+        return SubmitResult(wait_spec, adopted=True, is_over=is_over, masking_key=application.masking_key)
 
     async def _complete(self, application: Application, *, adopted: bool) -> None:
         """Creates a SparkApplication's Secrets. A driver that comes sooner can't start until they are there."""

@@ -93,6 +93,7 @@ class Application:
     deleted_at: Time | None = None
     next_launch: Launch | None = None
     """The launch that replaces it, once that has been decided."""
+    masking_key: str | None = field(default=None, repr=False)
 
     @property
     def launch(self) -> Launch:
@@ -144,6 +145,7 @@ def read_application(resource: Resource, obj: Object, status: ApplicationStatus)
         secrets=secrets_in(obj.get("spec")),
         deleted_at=parse_time(metadata.get("deletionTimestamp")),
         next_launch=decode(annotations.get(metadata_keys.NEXT_LAUNCH_ANNOTATION), Launch.from_json),
+        masking_key=annotations.get(metadata_keys.MASKING_KEY_ANNOTATION),
     )
 
 

@@ -90,6 +90,7 @@ class Driver:
     """Our annotation that says what was seen of its executors."""
     usage_notes: str | None = field(default=None, repr=False)
     """Our annotation that says what its executors had requested by some time."""
+    masking_key: str | None = field(default=None, repr=False)
 
     @property
     def name(self) -> str:
@@ -176,6 +177,7 @@ def read_driver(pod: Object, attempt_id: str | None = None, *, container: str | 
         log_position=dig(metadata, "annotations", metadata_keys.LOG_POSITION_ANNOTATION),
         executor_notes=dig(metadata, "annotations", metadata_keys.EXECUTORS_ANNOTATION),
         usage_notes=dig(metadata, "annotations", metadata_keys.USAGE_ANNOTATION),
+        masking_key=dig(metadata, "annotations", metadata_keys.MASKING_KEY_ANNOTATION),
     )
 
 

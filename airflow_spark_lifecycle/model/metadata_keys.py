@@ -20,6 +20,9 @@ RECORD_ANNOTATION = PREFIX + "record"
 NEXT_LAUNCH_ANNOTATION = PREFIX + "next-launch"
 FINALIZED_ANNOTATION = PREFIX + "finalized"
 
+# On both, if the job was given secrets.
+MASKING_KEY_ANNOTATION = PREFIX + "masking-key"
+
 # Annotations, on the driver pod.
 LAUNCHING_ANNOTATION = PREFIX + "launching"
 SETTINGS_ANNOTATION = PREFIX + "settings"

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from airflow_spark_lifecycle.model import attempts as judging
 from airflow_spark_lifecycle.model import diagnosis
 from airflow_spark_lifecycle.model.application import OPERATOR_PATIENCE_SECONDS, Application, Stage, SubmitJob
 from airflow_spark_lifecycle.model.driver import Driver, Events, select_driver
 from airflow_spark_lifecycle.model.outcome import Attempt, EndState
-from airflow_spark_lifecycle.model.secrets import longest_first, redact
+from airflow_spark_lifecycle.model.secrets import KnownSecrets, longest_first, redact
 from airflow_spark_lifecycle.model.stored import Time, after
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole
 
@@ -51,6 +51,10 @@ class ObservedState:
     """When we last saw our finalizer keep a deleted driver, which keeps its operator from submitting again."""
     waiting_since: Mapping[str, Time]
     """For each driver that has a reason for not starting: since when it has been seen to have one."""
+    secrets: Sequence[str] = field(repr=False)
+    """What to mask."""
+    credentials: Sequence[str] = field(repr=False)
+    """What a result must not hold."""
     stalled: EndState | None = None
     """How the job ends, if its running driver has made no progress for longer than it may."""
 
@@ -69,10 +73,6 @@ class ObservedState:
         application = self.application
         is_open = application is not None and not (application.is_final or application.deleting)
         return is_open or any(not (driver.ended or driver.deleting) for driver in self.drivers)
-
-    @property
-    def secrets(self) -> Sequence[str]:
-        return self.last_application.secrets if self.last_application else ()
 
     def drivers_that_stay(self, role: WaitRole) -> frozenset[str]:
         """The UIDs of the drivers that nothing will delete before this task cleans up."""
@@ -116,8 +116,9 @@ def belongs(driver: Driver, target: ApplicationRef, application: Application | N
 class StateTracker:
     """Remembers what later snapshots no longer show. Whatever we act on is recorded first, so a crash loses nothing."""
 
-    def __init__(self, target: ApplicationRef, secrets: Sequence[str] = ()) -> None:
-        self.target, self._secrets = target, secrets
+    def __init__(self, target: ApplicationRef) -> None:
+        self.target = target
+        self.known_secrets = KnownSecrets()
         self._application: Application | None = None
         self._recorded: dict[str, Attempt] = {}
         self._duplicates: frozenset[str] = frozenset()
@@ -129,6 +130,16 @@ class StateTracker:
         self._earlier_runs: set[str] = set()
         self._blocked_at: Time | None = None
         self._waiting_since: dict[str, Time] = {}
+
+    @property
+    def masking_key(self) -> str | None:
+        own = self._application and self._application.masking_key
+        return own or next(filter(None, (driver.masking_key for driver in self._ours(self._drivers.values()))), None)
+
+    @property
+    def _secrets(self) -> Sequence[str]:
+        in_spec = self._application.secrets if self._application else ()
+        return longest_first([*self.known_secrets.masked, *in_spec]) if self.known_secrets.masked else in_spec
 
     def notice_application(self, application: Application) -> None:
         if self.target.uid is None:
@@ -142,8 +153,6 @@ class StateTracker:
                 each for each in application.record.attempts if current and each.attempt_id not in (None, current)
             )
             self._earlier_runs = {attempt.pod_uid for attempt in earlier if attempt.end_state.succeeded}
-        if self._secrets:
-            application = replace(application, secrets=longest_first([*self._secrets, *application.secrets]))
         self._application = application
         self._recorded.update({attempt.pod_uid: attempt for attempt in application.record.attempts})
         self._duplicates |= application.record.duplicates
@@ -190,6 +199,8 @@ class StateTracker:
             submit_job=job if job is not None and self.target.uid in job.owner_uids else None,
             blocked_at=self._blocked_at,
             waiting_since=self._waiting_since,
+            secrets=self._secrets,
+            credentials=self.known_secrets.credentials,
         )
 
     def _notice_obstacles(self, drivers: Collection[Driver], now: Time) -> None:
@@ -218,9 +229,7 @@ class StateTracker:
         # Container times are whole seconds.
         if self._stop is not None and end_state.at.timestamp() >= int(self._stop.at.timestamp()):
             return replace(self._stop, at=end_state.at)
-        return replace(
-            end_state, message=redact(end_state.message, self._application.secrets if self._application else ())
-        )
+        return replace(end_state, message=redact(end_state.message, self._secrets))
 
     def _has_events_since_end(self, driver: Driver, now: Time) -> bool:
         if driver.ended and driver.uid not in self._noticed_at:

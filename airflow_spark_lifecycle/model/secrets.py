@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from airflow_spark_lifecycle.model.java_regex import compile_java
 
@@ -15,7 +15,7 @@ REDACTION_REGEX = "spark.redaction.regex"
 
 _MASK = "***"
 # Masking a shorter value would garble ordinary text.
-_SHORTEST_SECRET = 6
+_SHORTEST_SECRET, _SHORTEST_LINE = 6, 16
 # The words of Spark's default regex. They also match `tokenizer`, so the rules for names judge them instead.
 _SPARKS_WORDS = re.compile(r"secret|password|token|access\.?key", re.IGNORECASE)
 # The job's own regex is about its settings, and not about fields such as `mainClass`.
@@ -97,6 +97,15 @@ def secrets_in(spec: Any) -> tuple[str, ...]:
     secrecy = Secrecy(next((value for name, value in values if name == REDACTION_REGEX), None))
     found = {secret for name, value in values for secret in secrecy.secrets_of(name, value)}
     forms = {form for secret in found if not _REFERENCE.fullmatch(secret) for form in _forms(secret)}
+    return longest_first(forms)
+
+
+def as_printed(secrets: Iterable[str]) -> tuple[str, ...]:
+    """Each secret, and what a log may show of it: a part, one of its lines, or all of it escaped."""
+    forms: set[str] = set()
+    for secret in secrets:
+        forms.update(_forms(secret), (line.strip() for line in secret.splitlines() if len(line) >= _SHORTEST_LINE))
+        forms.update((quote(secret, safe="", errors="replace"), json.dumps(secret)[1:-1], repr(secret)[1:-1]))
     return longest_first(forms)
 
 

@@ -48,6 +48,8 @@ class TaskVariable:
     """What the task state store would hold."""
     kept_until: Time | None = None
     """A sensor that is cleared needs its outcome again."""
+    secrets: tuple[str, ...] = ()
+    """What to mask in its jobs' output, each encrypted with a key that only that job's objects have."""
 
     @property
     def description(self) -> str:
@@ -59,6 +61,9 @@ class TaskVariable:
     def at(self, location: Location) -> TaskVariable:
         return replace(self, locations=(*(each for each in self.locations if each != location), location))
 
+    def with_try(self, task: TaskIdentity, try_id: str, location: Location) -> TaskVariable:
+        return replace(self.at(location), task=task, try_ids=self.try_ids | {try_id})
+
     def to_json(self) -> Json:
         return {
             "task": self.task.to_json(),
@@ -67,6 +72,7 @@ class TaskVariable:
             "waits_for": self.waits_for and self.waits_for.to_json(),
             "saved": dict(self.saved),
             "kept_until": format_time(self.kept_until),
+            "masking": list(self.secrets),
         }
 
     @classmethod
@@ -78,4 +84,5 @@ class TaskVariable:
             WaitSpec.from_json(data["waits_for"]) if data["waits_for"] else None,
             dict(data["saved"]),
             parse_time(data["kept_until"]),
+            tuple(data.get("masking") or ()),
         )

@@ -22,7 +22,7 @@ class JobOptions:
     force_delete: bool = False
     exit_seconds: float | None = None
     connections: tuple[str, ...] = ()
-    """The ids of the job's Airflow connections. Whoever copies its log reads them, to mask their passwords."""
+    """Only read: a job of an earlier release has no masking key, but these ids of its Airflow connections."""
     spark_metrics: bool = False
     """Whether the driver has our listener, whose lines are in its log."""
 

@@ -47,7 +47,6 @@ class PreparedJob:
     namespace: str | None = None
     secrets: Sequence[str] = ()
     allow_unknown_fields: bool = False
-    connections: Sequence[str] = ()
     spark_metrics: bool = False
 
 
@@ -237,7 +236,6 @@ class SubmittingOperator(WaitingTask):
             startup_seconds=self.startup_timeout_seconds or settings.seconds("startup_timeout_seconds"),
             queue_seconds=self.queue_timeout_seconds or settings.seconds("queue_timeout_seconds"),
             exit_seconds=self.exit_timeout_seconds,
-            connections=tuple(prepared.connections),
             spark_metrics=prepared.spark_metrics,
             hold=self.hold_driver,
             keep_succeeded=not self.delete_on_termination,

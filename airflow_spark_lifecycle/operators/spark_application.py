@@ -140,7 +140,6 @@ class SparkApplicationOperator(LegacyTask, ManifestOperator):
             metadata.get("namespace"),
             [*self._input_secrets(), *secrets_in(manifest)],
             self.allow_unknown_fields,
-            self.connections or (),
         )
         return self._with_metrics(prepared, context)
 

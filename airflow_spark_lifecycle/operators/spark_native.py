@@ -179,7 +179,6 @@ class SparkNativeOperator(JobInputsOperator):
             DriverPodBuilder(job),
             namespace=str(namespace) if namespace else None,
             secrets=secrets,
-            connections=self.connections or (),
         )
         return self._with_metrics(prepared, context)
 

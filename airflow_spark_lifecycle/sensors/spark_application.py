@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 from airflow_spark_lifecycle.backends.registry import DEFAULT_API_VERSION, NATIVE, api_version_for
@@ -153,7 +154,8 @@ class SparkApplicationSensor(LegacyTask, BaseSensorOperator):
 
     def _result_if_over(self, worker: TaskWorker, wait_spec: WaitSpec) -> MonitorResult | None:
         with worker.cleanup_on_error(wait_spec):
-            if not worker.call(lambda cluster: sensing.poke(cluster, wait_spec, worker.task_log)):
+            read_secrets = partial(worker.secrets.read, wait_spec)
+            if not worker.call(lambda cluster: sensing.poke(cluster, wait_spec, worker.task_log, read_secrets)):
                 return None
         results.push_wait_spec(worker.context["ti"], wait_spec)
         if wait_spec.target.uid is not None or wait_spec.role is WaitRole.MANAGER:

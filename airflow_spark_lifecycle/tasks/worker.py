@@ -16,14 +16,14 @@ from airflow_spark_lifecycle.compat import (
     AirflowSkipException,
     AirflowTaskTimeout,
 )
-from airflow_spark_lifecycle.errors import SubmissionError, Superseded
+from airflow_spark_lifecycle.errors import ManifestError, SubmissionError, Superseded
 from airflow_spark_lifecycle.hooks.blocking import BlockingCall, BlockingCluster, Interrupted
 from airflow_spark_lifecycle.hooks.connection import ClusterAddress
-from airflow_spark_lifecycle.hooks.job_connections import job_credentials
+from airflow_spark_lifecycle.hooks.job_secrets import SecretsInTask
 from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import InvalidConnection
 from airflow_spark_lifecycle.kube.cluster import Cluster
-from airflow_spark_lifecycle.kube.resources import Object
+from airflow_spark_lifecycle.kube.resources import Object, annotations_of
 from airflow_spark_lifecycle.lifecycle import cleanup
 from airflow_spark_lifecycle.lifecycle.executors.watch import ExecutorWatch
 from airflow_spark_lifecycle.lifecycle.explain import explain, explained, needs_application, read_application
@@ -36,13 +36,14 @@ from airflow_spark_lifecycle.lifecycle.rbac import MissingPermissions
 from airflow_spark_lifecycle.lifecycle.relaunch import LaterLaunch
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.submit import SubmitRequest, SubmitResult, adopt_or_submit, find_backend
-from airflow_spark_lifecycle.lifecycle.task_log import SILENT, TaskLog
+from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.links import Links
-from airflow_spark_lifecycle.model.findings import LogFindings
+from airflow_spark_lifecycle.model import masking
 from airflow_spark_lifecycle.model.identity import TaskTry, try_id_of
 from airflow_spark_lifecycle.model.job_result import JobResult
+from airflow_spark_lifecycle.model.metadata_keys import MASKING_KEY_ANNOTATION
 from airflow_spark_lifecycle.model.outcome import Cause, Outcome, killed
-from airflow_spark_lifecycle.model.secrets import redact
+from airflow_spark_lifecycle.model.secrets import KnownSecrets, redact
 from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable
 from airflow_spark_lifecycle.model.wait_spec import (
     STARTING_OVER,
@@ -66,6 +67,14 @@ _T = TypeVar("_T")
 _END_OF_JOB = (SubmissionError, AirflowTaskTimeout, AirflowSkipException, AirflowFailException)
 
 
+def _secrets_given(request: SubmitRequest) -> KnownSecrets:
+    if (known := compat.known_secrets()).masked:
+        with suppress(ManifestError):  # Submitting raises it again, where an earlier try's job is seen to.
+            trial = request.trial_build()
+            return masking.secrets_given([trial.body, *(body for _, body in trial.dependents)], known)
+    return KnownSecrets()
+
+
 class TaskWorker:
     """Lives for one call of `execute` or `execute_complete`."""
 
@@ -76,6 +85,7 @@ class TaskWorker:
         self._ti, self._retry_adopts = context["ti"], retry_adopts
         self.task = identity_of(self._ti)
         self._variable = VariableStore(self.task)
+        self.secrets = SecretsInTask(task_log)
         self.logs = DriverLogs(logs, task_log)
         self.links = Links(partial(compat.push_xcom, self._ti), task_log)
         self._publishers = publishers_for(context, self.links, task_log)
@@ -112,7 +122,19 @@ class TaskWorker:
     def submit(self, request: SubmitRequest) -> SubmitResult:
         """Raises `AlreadySubmitted` for a job that is not where this try looks, and must not run again."""
         location = self._location(request.namespace, request.builder.backend.resource.api_version)
-        request = replace(request, this_try=self._record(request.this_try, location))
+        given, masking_key = _secrets_given(request), None
+        if given.masked:
+            masking_key = masking.new_masking_key(self.task)
+        # If this raises, nothing is submitted: the sweeper would never find that job.
+        variable = self._variable.update(
+            lambda found: masking.stored_in(
+                found.with_try(self.task, request.this_try.id, location), given, masking_key
+            )
+        )
+        if masking_key is not None:
+            self.secrets.by_key[masking_key] = masking.decrypt(variable.secrets, masking_key)
+        this_try = replace(request.this_try, recorded_ids=variable.try_ids)
+        request = replace(request, this_try=this_try, masking_key=masking_key)
         with self.cleanup_task_on_error(request.this_try, request.namespace, request.builder.backend):
             try:
                 submitted = self._adopt_or_submit(request, location)
@@ -121,7 +143,7 @@ class TaskWorker:
                     self._variable.forget(location)
                 raise
             if try_id := try_id_of(submitted.wait_spec.target.submission):
-                self._record_again(try_id, location)
+                self._record_again(try_id, location, given, submitted.masking_key)
             # A later try finds the job by its label. It needs this only if the job has gone or moved by then.
             with suppress(Exception):
                 saved.save_submission(self.context, submitted.wait_spec, location, self.server_key)
@@ -153,20 +175,14 @@ class TaskWorker:
     def _location(self, namespace: str, api_version: str) -> Location:
         return Location(namespace, api_version, self.task.deployment_id, **asdict(self.address))
 
-    def _record(self, this_try: TaskTry, location: Location) -> TaskTry:
-        # If this raises, nothing is submitted: the sweeper would never find that job.
-        variable = self._variable.update(
-            lambda found: replace(found.at(location), task=self.task, try_ids=found.try_ids | {this_try.id})
-        )
-        return replace(this_try, recorded_ids=variable.try_ids)
-
-    def _record_again(self, try_id: str, location: Location) -> None:
+    def _record_again(self, try_id: str, location: Location, given: KnownSecrets, masking_key: str | None) -> None:
         """The Variable may have been deleted while this worker hung. Or it was overwritten, because Airflow's API
-        takes a database's error for a missing Variable.
+        takes a database's error for a missing Variable. And an adopted job may have got its Secret from this try.
         """
 
         def with_try(found: TaskVariable) -> TaskVariable:
-            return found if try_id in found.try_ids else replace(found.at(location), try_ids=found.try_ids | {try_id})
+            found = found if try_id in found.try_ids else found.with_try(found.task, try_id, location)
+            return masking.stored_in(found, given, masking_key)
 
         self._update_variable(with_try)
 
@@ -309,13 +325,14 @@ class TaskWorker:
         return Cluster(cluster.client.trusting_credentials()) if not is_first_execution(self.context) else cluster
 
     def read_rest_of_log(self, wait_spec: WaitSpec, result: MonitorResult) -> MonitorResult:
-        if self._mask_connections(wait_spec) is None or result.unread_log is None:
-            return replace(result, unread_log=None)
+        if result.unread_log is None:
+            return result
+        read_rest = partial(self.logs.read_rest, result=result, read_secrets=partial(self.secrets.read, wait_spec))
         with only_warning(self.logs, self.task_log), suppress(Interrupted, AirflowTaskTimeout):
             with suppress(AirflowTaskTimeout):
-                return self.call(lambda cluster: self.logs.read_rest(cluster.client, result))
+                return self.call(lambda cluster: read_rest(cluster.client))
             # Airflow's timer went off while the job was already over. There is still time for the log's end.
-            return self.call(lambda cluster: self.logs.read_rest(cluster.client, result, only_the_end=True))
+            return self.call(lambda cluster: read_rest(cluster.client, only_the_end=True))
         return result
 
     def explain(self, result: MonitorResult) -> Outcome:
@@ -336,34 +353,26 @@ class TaskWorker:
         status = StatusLogger(
             self.task_log, shows_logs=self.logs.options.enabled, has_ui_link=self.links.has_ui_template
         )
-        secrets = self._mask_connections(wait_spec)
         measurement = self._measurement = self._measurement or Measurement(wait_spec, self.logs, self.task_log)
         measuring = measurement.observers(partial(compat.push_xcom, self._ti))
         observers = [status, self.logs, LogEndReader(self.task_log), self.links, *measuring]
+        read_secrets = partial(self.secrets.read, wait_spec)
 
         async def wait(cluster: Cluster) -> MonitorResult:
             executors = ExecutorWatch(cluster, wait_spec, self.task_log, self.logs, measurement.usage)
-            self._last_monitor = Monitor(cluster, wait_spec, self.task_log, observers, secrets or (), executors)
+            self._last_monitor = Monitor(cluster, wait_spec, self.task_log, observers, read_secrets, executors)
             return await self._last_monitor.wait()
 
-        async def wait_without_output(cluster: Cluster) -> MonitorResult:
-            executors = ExecutorWatch(cluster, wait_spec, SILENT, usage=measurement.usage)
-            quiet = [self.links, measurement.usage]
-            result = await Monitor(cluster, wait_spec, self.task_log, quiet, executors=executors).wait()
-            return replace(result, findings=LogFindings(), executors=replace(result.executors, quote=None))
+        return self.call(wait)
 
-        return self.call(wait_without_output if secrets is None else wait)
-
-    def _mask_connections(self, wait_spec: WaitSpec) -> tuple[str, ...] | None:
-        """Tells Airflow the secrets of the job's connections, and returns them. None if they can't be read."""
-        try:
-            secrets = job_credentials(wait_spec.options.connections).secrets
-        except Exception as error:
-            self.task_log.warning(f"The job's output is left out, since its passwords can't be masked: {error}")
-            return None
-        for secret in secrets:
-            compat.mask_secret(secret)
-        return secrets
+    def secrets_of(self, wait_spec: WaitSpec) -> KnownSecrets:
+        """What the job was given, as far as it can still be told."""
+        if not self.secrets.by_key and (application := self._read_application(wait_spec.target)):
+            with suppress(Interrupted, AirflowTaskTimeout):
+                self.call(
+                    lambda _: self.secrets.read(wait_spec, annotations_of(application).get(MASKING_KEY_ANNOTATION))
+                )
+        return next(filter(None, self.secrets.by_key.values()), KnownSecrets())
 
     @contextmanager
     def _on_error(

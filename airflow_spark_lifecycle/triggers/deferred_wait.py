@@ -7,17 +7,15 @@ import gc
 from contextlib import closing, suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 from asgiref.sync import sync_to_async
 
 from airflow_spark_lifecycle import compat, settings
 from airflow_spark_lifecycle.errors import Superseded
 from airflow_spark_lifecycle.hooks.connection import ClusterAddress, shared_cluster
-from airflow_spark_lifecycle.hooks.job_connections import job_credentials
+from airflow_spark_lifecycle.hooks.job_secrets import MaskingError, read_secrets
 from airflow_spark_lifecycle.kube import clock
-from airflow_spark_lifecycle.kube.api_errors import KubeError, Unavailable
-from airflow_spark_lifecycle.kube.credentials import DaemonThreads
+from airflow_spark_lifecycle.kube.api_errors import KubeError
 from airflow_spark_lifecycle.lifecycle.cleanup import await_submission, clean_up_after_kill
 from airflow_spark_lifecycle.lifecycle.executors.watch import ExecutorWatch
 from airflow_spark_lifecycle.lifecycle.monitor import Monitor
@@ -55,10 +53,6 @@ _LOG_CATCH_UP_SECONDS = 60
 _LAST_LINES_SECONDS = 120
 # The trigger enforces the deadline. Airflow's own timeout comes this much later, for when no triggerer runs it.
 DEFER_MARGIN_SECONDS = 60
-
-# A secrets backend can hang. A worker then waits instead.
-_CONNECTIONS_SECONDS, _READERS_AT_ONCE = 60, 8
-_readers: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
 
 def log_key(ti: Any) -> str:
@@ -128,33 +122,18 @@ class DeferredWait:
             *measurement.observers(push if self._resumes_our_task else None),
         ]
         try:
-            secrets = await self._read_secrets()
             async with shared_cluster(self._address, self._server_key) as cluster:
                 _freeze_heap_once()  # Before the first request, whose imports set off a full garbage collection.
                 executors = ExecutorWatch(cluster, self._wait_spec, task_log, logs, measurement.usage)
+                secrets = partial(read_secrets, self._wait_spec)
                 monitor = Monitor(cluster, self._wait_spec, task_log, observers, secrets, executors)
                 # The worker's credentials may work where the triggerer's don't.
                 result = await monitor.wait(doubts_credentials=True)
         except Exception as error:
-            if not isinstance(error, KubeError | Superseded):
+            if not isinstance(error, KubeError | Superseded | MaskingError):
                 self._log.exception("The trigger failed.")
             return TriggerResult(self._wait_spec, None, redact(f"{type(error).__name__}: {error}"), logs.unread)
         return TriggerResult(self._wait_spec, result)
-
-    async def _read_secrets(self) -> tuple[str, ...]:
-        if not (connections := self._wait_spec.options.connections):
-            return ()
-        seconds = clock.half_way_to(self._wait_spec.deadline, at_most=_CONNECTIONS_SECONDS)
-        readers = _readers.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_READERS_AT_ONCE))
-        read = sync_to_async(job_credentials, thread_sensitive=False, executor=DaemonThreads())
-        try:
-            async with asyncio.timeout(seconds), readers:
-                # It is not cancelled, since it may be in the middle of a message to Airflow.
-                return (await asyncio.shield(read(connections))).secrets
-        except TimeoutError:
-            raise Unavailable(
-                f"The connections {', '.join(connections)} were not read within {seconds:.0f} s."
-            ) from None
 
     def _log_options(self) -> LogOptions:
         ti = self._task_instance

@@ -5,6 +5,7 @@ import asyncio
 from airflow_spark_lifecycle.lifecycle.observers.driver_log import DriverLogs, LogOptions
 from airflow_spark_lifecycle.lifecycle.result import TriggerResult
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
+from airflow_spark_lifecycle.model.secrets import KnownSecrets
 from tests.support.tasks import Log
 from tests.support.waiting import until
 
@@ -55,11 +56,15 @@ async def whole_output(client, waiter):
     return waiter.output + rest
 
 
+async def no_secrets(masking_key):
+    return KnownSecrets()
+
+
 async def resume(client, waiter, catch_up_seconds=600):
     """What the worker makes of the trigger's event: the report, and the lines that it shows."""
     report, log = TriggerResult.from_json(await waiter.event()).result, Log()
     relay = DriverLogs(LogOptions(enabled=True, catch_up_seconds=catch_up_seconds), TaskLog(log))
-    return await relay.read_rest(client, report), log.lines[1:-1]
+    return await relay.read_rest(client, report, no_secrets), log.lines[1:-1]
 
 
 async def has_shown(waiter, count):

@@ -15,7 +15,7 @@ from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.wait_spec import WaitSpec
 from airflow_spark_lifecycle.triggers import deferred_wait
-from tests.kube.log_files import Kubelet, has_shown, output_at_the_end, resume, whole_output
+from tests.kube.log_files import Kubelet, has_shown, no_secrets, output_at_the_end, resume, whole_output
 from tests.support.proxy import answer, cut, forward, silence
 from tests.support.tasks import Log
 from tests.support.waiting import until
@@ -190,7 +190,7 @@ async def test_a_second_wait_of_one_worker_goes_on_where_the_first_was_cut_off(s
     kubelet.write(1, "three")
     kubelet.is_running = False
     await stage.end(job)
-    await relay.read_rest(client, await Monitor(Cluster(client), wait_spec, task_log, [relay]).wait())
+    await relay.read_rest(client, await Monitor(Cluster(client), wait_spec, task_log, [relay]).wait(), no_secrets)
 
     assert [line for line in log.lines if line.endswith(("one", "two", "three"))] == [
         "one",

@@ -12,7 +12,7 @@ from airflow_spark_lifecycle.lifecycle.observers import driver_log
 from airflow_spark_lifecycle.lifecycle.observers.driver_log import DriverLogs, LogOptions
 from airflow_spark_lifecycle.lifecycle.result import TriggerResult
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
-from tests.kube.log_files import MINUTE, Kubelet, has_shown, output_at_the_end, whole_output
+from tests.kube.log_files import MINUTE, Kubelet, has_shown, no_secrets, output_at_the_end, whole_output
 from tests.support.proxy import answer, close, cut, hang_up, reset, silence
 from tests.support.tasks import Log
 from tests.support.waiting import until
@@ -107,7 +107,9 @@ async def test_a_log_that_cannot_be_read_is_a_warning(stage, job, proxy, client,
     assert await waiter.status() == "success"
     worker_log = Log()
     result = TriggerResult.from_json(await waiter.event()).result
-    await DriverLogs(LogOptions(enabled=True, catch_up_seconds=600), TaskLog(worker_log)).read_rest(client, result)
+    await DriverLogs(LogOptions(enabled=True, catch_up_seconds=600), TaskLog(worker_log)).read_rest(
+        client, result, no_secrets
+    )
     assert "Could not read the log of job-driver" in f"{waiter.log} {worker_log}"
 
 

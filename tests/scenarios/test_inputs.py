@@ -4,10 +4,9 @@ import json
 
 import pytest
 
-from airflow_spark_lifecycle import SparkJobError, SparkProfile
+from airflow_spark_lifecycle import SparkProfile
 from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, JOBS, SECRETS, Ref
 from tests.scenarios.jobs import DRIVER, Job
-from tests.support.waiting import eventually
 
 blocking = pytest.mark.modes("blocking")
 
@@ -55,36 +54,3 @@ def test_everything_reaches_the_driver_and_the_values_lie_only_in_a_secret_of_th
         assert secret["metadata"]["ownerReferences"] == [Ref.to(world.resource, application).as_owner()]
     assert [each for each in ("w4r", "l4kek3y", "AKIALAKE", TOKEN) if each in f"{stored} {job.log} {job.xcoms}"] == []
     world.assert_nothing_left(drivers=1)
-
-
-@pytest.mark.backends("kubeflow", "native")
-def test_a_password_that_the_job_prints_is_masked_and_never_stored(world, task):
-    """The test's log masks nothing itself, just as a triggerer's doesn't know the task's secrets."""
-    prints = 'echo "connecting as $WAREHOUSE_USER with $WAREHOUSE_PASSWORD"'
-    fails = 'echo "Traceback (most recent call last):"; echo "ValueError: $WAREHOUSE_PASSWORD"'
-    job = task(Job(prints + DRIVER.format(on_sigterm=143, last_words=fails)), connections=["warehouse"])
-    run = job.start()
-    driver = world.running_driver()
-    run.until_logged("connecting as etl with ***")
-    world.exit(driver, 1)
-
-    error = run.error()
-
-    assert isinstance(error, SparkJobError)
-    assert "ValueError: ***" in str(error)
-    trigger = run.deferral and run.deferral.trigger.serialize()
-    assert "w4r" not in str([error, trigger, run.event, job.xcoms, world.applications.versions])
-
-
-@pytest.mark.modes("deferred")
-@pytest.mark.backends("native")
-def test_a_connection_that_can_no_longer_be_read_costs_the_log_and_not_the_job(world, task, monkeypatch):
-    job = task(Job('echo "$WAREHOUSE_PASSWORD"'), connections=["warehouse"])
-    run = job.start(paused=True)
-    eventually(run.has_submitted.is_set)
-    monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE", json.dumps({"conn_type": "postgres", "extra": "[]"}))
-    run.resume()
-
-    assert run.result()["state"] == "succeeded"
-    assert "its passwords can't be masked" in job.log
-    assert "w4r" not in job.log

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import threading
 import uuid
 from datetime import timedelta
 
@@ -15,7 +14,6 @@ from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.resources import is_deleting
 from airflow_spark_lifecycle.model.identity import TaskTry
 from airflow_spark_lifecycle.tasks import store
-from airflow_spark_lifecycle.triggers import deferred_wait
 from tests.scenarios import test_sensor
 from tests.scenarios.jobs import AT_ONCE, Job, kubeflow
 from tests.scenarios.test_sensor import handed_over
@@ -331,20 +329,6 @@ def test_a_retry_does_not_submit_beside_the_job_of_spark_kubernetes_operator(wor
 
     assert driver["metadata"]["name"] in str(job.start().error())
     assert len(world.applications.latest()) == 1
-
-
-@pytest.mark.modes("deferred")
-def test_a_worker_waits_if_the_triggerer_hangs_in_reading_a_connection(world, task, monkeypatch):
-    answers = threading.Event()
-    monkeypatch.setenv("AIRFLOW_CONN_LAKE", "aws://key:a-long-secret@")
-    monkeypatch.setattr(deferred_wait, "job_credentials", lambda _: answers.wait(60))
-    monkeypatch.setattr(deferred_wait, "_CONNECTIONS_SECONDS", 0.2, raising=False)
-    run = task(Job(AT_ONCE), connections=["lake"]).start()
-    try:
-        assert run.result()["state"] == "succeeded"
-        assert "so this worker does. Unavailable: The connections lake were not read" in run.task.log
-    finally:
-        answers.set()
 
 
 @pytest.mark.modes("deferred")

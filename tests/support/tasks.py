@@ -32,6 +32,13 @@ def stand_in_for_airflow(monkeypatch):
     monkeypatch.setattr(compat, "delete_variable", lambda key: VARIABLES.pop(key, None))
 
 
+def forget_masked_secrets():
+    """As a new process would."""
+    masker = compat._secrets_masker()
+    masker.patterns, masker.replacer = set(), None
+    compat._patterns_of_no_credential.clear()
+
+
 def read_task_state(dag_id, run_id, task_id, map_index):
     return TASKS[run_id, task_id, map_index].state
 

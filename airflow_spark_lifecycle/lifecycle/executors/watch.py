@@ -102,7 +102,7 @@ class ExecutorWatch(Observer):
         return ended if ended is not None and observed.now < after(ended.at, _CONFIRMED_SECONDS) else None
 
     def changed(self, client: Client, observed: ObservedState) -> None:
-        live = observed.current_driver
+        self._client, live = client, observed.current_driver
         driver = live or (observed.driver_of(observed.attempts[-1]) if observed.attempts else None)
         if driver is not None and driver.started and not (self._followed and self._followed.driver.uid == driver.uid):
             self._follow(driver, observed.secrets)

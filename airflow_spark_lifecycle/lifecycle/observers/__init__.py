@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
 from airflow_spark_lifecycle.kube.client import Client
@@ -10,7 +10,15 @@ from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model.driver import Driver
 from airflow_spark_lifecycle.model.observed_state import ObservedState
-from airflow_spark_lifecycle.model.secrets import redact
+from airflow_spark_lifecycle.model.secrets import KnownSecrets, redact
+
+SecretsReader = Callable[[str | None], Awaitable[KnownSecrets | None]]
+"""Gets a job's masking key, if it has one. Returns None if what to mask can't be known."""
+
+
+def client_for_logs(client: Client, secrets: KnownSecrets | None) -> Client:
+    why = "the job was given secrets, and they can't be masked without the Variable of the task that submitted it"
+    return client.refusing_logs(why) if secrets is None else client
 
 
 class Observer:

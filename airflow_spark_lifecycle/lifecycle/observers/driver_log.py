@@ -16,9 +16,9 @@ from airflow_spark_lifecycle.kube import clock, patches
 from airflow_spark_lifecycle.kube.api_errors import KubeError
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.logs import Cursor
-from airflow_spark_lifecycle.kube.resources import PODS, Ref
+from airflow_spark_lifecycle.kube.resources import PODS, Ref, annotations_of
 from airflow_spark_lifecycle.lifecycle.api import get_application
-from airflow_spark_lifecycle.lifecycle.observers import Observer
+from airflow_spark_lifecycle.lifecycle.observers import Observer, SecretsReader, client_for_logs
 from airflow_spark_lifecycle.lifecycle.observers.log_end import scan_end
 from airflow_spark_lifecycle.lifecycle.observers.log_follower import LogFollower
 from airflow_spark_lifecycle.lifecycle.result import LogPosition, MonitorResult
@@ -26,9 +26,9 @@ from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model.driver import Driver
 from airflow_spark_lifecycle.model.driver_failure import LOG_MAY_EXPLAIN
 from airflow_spark_lifecycle.model.log_scanner import LogScanner
-from airflow_spark_lifecycle.model.metadata_keys import LOG_POSITION_ANNOTATION
+from airflow_spark_lifecycle.model.metadata_keys import LOG_POSITION_ANNOTATION, MASKING_KEY_ANNOTATION
 from airflow_spark_lifecycle.model.observed_state import ObservedState
-from airflow_spark_lifecycle.model.secrets import secrets_in
+from airflow_spark_lifecycle.model.secrets import longest_first, secrets_in
 from airflow_spark_lifecycle.model.stored import Json, Time, decode, encode
 
 # How long a release, or an outcome, waits for a log that is nearly at its end.
@@ -129,7 +129,9 @@ class DriverLogs(Observer):
             result = replace(result, findings=log.scanner.findings(outcome.exit_code, log.secrets))
         return replace(result, unread_log=self.unread)
 
-    async def read_rest(self, client: Client, result: MonitorResult, *, only_the_end: bool = False) -> MonitorResult:
+    async def read_rest(
+        self, client: Client, result: MonitorResult, read_secrets: SecretsReader, *, only_the_end: bool = False
+    ) -> MonitorResult:
         """Copies the log from where the wait stopped. If the wait couldn't read its end, adds the findings too."""
         if (position := result.unread_log) is None:
             return result
@@ -139,7 +141,10 @@ class DriverLogs(Observer):
             async with asyncio.timeout(_LOOKUP_SECONDS):
                 application = await get_application(client, result.target)
                 pod = await client.reread(Ref(PODS, namespace, position.pod, position.pod_uid))
-            secrets = application.secrets if application else secrets_in(pod)
+            known = await read_secrets(annotations_of(pod).get(MASKING_KEY_ANNOTATION)) if pod else None
+            in_spec = application.secrets if application else secrets_in(pod)
+            secrets = longest_first([*in_spec, *(known.masked if known else ())])
+            client = client_for_logs(client, known) if pod else client.refusing_logs("the pod is gone")
             log.follower = LogFollower(client, namespace, log.position, log.scanner, self._task_log, secrets)
             log.follower.pod_may_be_gone = pod is None
             log.follower.start(follow=False)

@@ -1,0 +1,71 @@
+"""Asks Airflow which values to mask in a job's output. Workers, triggers and the hook all do it this way."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
+from asgiref.sync import sync_to_async
+
+from airflow_spark_lifecycle import compat
+from airflow_spark_lifecycle.hooks.job_connections import job_credentials
+from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle.kube.credentials import DaemonThreads
+from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
+from airflow_spark_lifecycle.model import masking
+from airflow_spark_lifecycle.model.secrets import KnownSecrets
+from airflow_spark_lifecycle.model.stored import decode
+from airflow_spark_lifecycle.model.task_variable import TaskVariable
+from airflow_spark_lifecycle.model.wait_spec import WaitSpec
+
+# Airflow or a secrets backend can hang.
+_READ_SECONDS, _READERS_AT_ONCE = 60, 8
+_readers: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
+
+
+class MaskingError(Exception):
+    """Airflow could not be asked."""
+
+
+async def read_secrets(wait_spec: WaitSpec, masking_key: str | None) -> KnownSecrets | None:
+    """None if this Airflow doesn't have them."""
+    if masking_key is None and not wait_spec.options.connections:
+        return KnownSecrets()
+    seconds = clock.half_way_to(wait_spec.deadline, at_most=_READ_SECONDS) or _READ_SECONDS
+    readers = _readers.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_READERS_AT_ONCE))
+    read = sync_to_async(_read, thread_sensitive=False, executor=DaemonThreads())
+    try:
+        async with asyncio.timeout(seconds), readers:
+            # It is not cancelled, since it may be in the middle of a message to Airflow.
+            return await asyncio.shield(read(masking_key, wait_spec.options.connections))
+    except Exception as error:
+        why = str(error) or f"no answer within {seconds:.0f} s"
+        raise MaskingError(f"Could not ask Airflow what to mask in the job's output: {why}") from None
+
+
+def _read(masking_key: str | None, connections: Sequence[str]) -> KnownSecrets | None:
+    if masking_key is None:
+        secrets = job_credentials(connections).secrets
+        return KnownSecrets(secrets, secrets)
+    variable = decode(compat.get_variable(masking.variable_of(masking_key)), TaskVariable.from_json)
+    return masking.decrypt(variable.secrets if variable else (), masking_key)
+
+
+class SecretsInTask:
+    """For a task's own process. It goes on without the job's output if it must, since nobody else will wait."""
+
+    def __init__(self, task_log: TaskLog) -> None:
+        self._task_log = task_log
+        self.by_key: dict[str | None, KnownSecrets | None] = {}
+
+    async def read(self, wait_spec: WaitSpec, masking_key: str | None) -> KnownSecrets | None:
+        if self.by_key.get(masking_key) is None:
+            try:
+                secrets = self.by_key[masking_key] = await read_secrets(wait_spec, masking_key)
+            except MaskingError as error:
+                self._task_log.warning(str(error))
+                return None
+            for secret in secrets.masked if secrets else ():
+                compat.mask_secret(secret)
+        return self.by_key[masking_key]
