@@ -298,7 +298,7 @@ class _Cleanup:
                 self._task_log.warning(f"Force-deleting pod {pod.name}: its node doesn't answer.")
                 await client.delete(pod.ref, grace_seconds=0)
             case Step.RELEASE_DRIVER if pod:
-                await api.release_driver(client, pod)
+                await api.release_driver(client, pod, application)
             case Step.RELEASE_APPLICATION if application:
                 await self._release_application(application)
 

@@ -250,7 +250,7 @@ class Monitor:
                 for observer in self._observers:
                     with only_warning(observer, self._task_log):
                         await observer.before_release(driver)
-                await api.release_driver(client, driver)
+                await api.release_driver(client, driver, application)
         return snapshot
 
     async def _read(self) -> Snapshot:

@@ -91,6 +91,8 @@ class Driver:
     usage_notes: str | None = field(default=None, repr=False)
     """Our annotation that says what its executors had requested by some time."""
     masking_key: str | None = field(default=None, repr=False)
+    number: int | None = None
+    """Which of its application's drivers it is. We note that when we release one that is not the first."""
 
     @property
     def name(self) -> str:
@@ -121,6 +123,10 @@ class Driver:
     @property
     def exited_zero(self) -> bool:
         return self.termination.exit_code == 0 if self.termination else self.phase == "Succeeded"
+
+
+def _number(text: str | None) -> int | None:
+    return int(text) if text and text.isdecimal() else None
 
 
 def driver_container(pod: Object) -> str:
@@ -176,6 +182,7 @@ def read_driver(pod: Object, attempt_id: str | None = None, *, container: str | 
         deadline_exceeded=status.get("reason") == _DEADLINE_EXCEEDED,
         log_position=dig(metadata, "annotations", metadata_keys.LOG_POSITION_ANNOTATION),
         executor_notes=dig(metadata, "annotations", metadata_keys.EXECUTORS_ANNOTATION),
+        number=_number(dig(metadata, "annotations", metadata_keys.ATTEMPT_ANNOTATION)),
         usage_notes=dig(metadata, "annotations", metadata_keys.USAGE_ANNOTATION),
         masking_key=dig(metadata, "annotations", metadata_keys.MASKING_KEY_ANNOTATION),
     )

@@ -29,6 +29,7 @@ SETTINGS_ANNOTATION = PREFIX + "settings"
 LOG_POSITION_ANNOTATION = PREFIX + "log-position"
 EXECUTORS_ANNOTATION = PREFIX + "executors"
 ACTIVE_DEADLINE_ANNOTATION = PREFIX + "active-deadline"
+ATTEMPT_ANNOTATION = PREFIX + "attempt"
 USAGE_ANNOTATION = PREFIX + "usage"
 
 # Followed by the hash of a task instance.

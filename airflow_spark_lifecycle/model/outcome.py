@@ -228,6 +228,11 @@ class Record:
         kept = every[-_ATTEMPTS_KEPT:]
         return replace(self, attempts=kept, forgotten=self.forgotten + len(every) - len(kept))
 
+    def number_of(self, driver_uid: str) -> int:
+        """Counted from 1. A driver that is not recorded comes after those that are."""
+        uids = [*(attempt.pod_uid for attempt in self.attempts), driver_uid]
+        return self.forgotten + uids.index(driver_uid) + 1
+
     def encode(self) -> str:
         as_read = {each["driver_uid"]: each for each in self.source.get("attempts") or ()}
         stored = [dict(as_read.get(attempt.pod_uid) or attempt.to_json()) for attempt in self.attempts]

@@ -271,8 +271,8 @@ def _finished(
 
 def _count_attempts(observed: ObservedState) -> int:
     seen = len(observed.attempts) + bool(observed.live)
-    application = observed.last_application
-    return max(seen + application.record.forgotten, application.status.attempts) if application else seen
+    application, noted = observed.last_application, (driver.number or 0 for driver in observed.drivers)
+    return max(seen + application.record.forgotten, application.status.attempts) if application else max([seen, *noted])
 
 
 def _about_live_driver(outcome: Outcome, driver: Driver) -> Outcome:

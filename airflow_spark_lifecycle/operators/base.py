@@ -226,6 +226,9 @@ class SubmittingOperator(WaitingTask):
             is_unwanted = isinstance(error, AirflowSkipException | AirflowFailException)
             if job is None or (is_unwanted if job.outcome is None else not stands(job.outcome, this_try)):
                 raise error
+            may_submit_again = job.outcome is None and self.wait_for_completion and not this_try.is_spare
+            if may_submit_again and worker.finds_nothing_of(job.wait_spec.target):
+                raise error
         worker.task_log.warning(redact(f"This try can't describe the job, and needn't: {error}"))
         return self._take_over(worker, this_try, job)
 

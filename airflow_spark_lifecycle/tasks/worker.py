@@ -24,7 +24,7 @@ from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import InvalidConnection
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.resources import Object, annotations_of
-from airflow_spark_lifecycle.lifecycle import cleanup
+from airflow_spark_lifecycle.lifecycle import api, cleanup
 from airflow_spark_lifecycle.lifecycle.executors.watch import ExecutorWatch
 from airflow_spark_lifecycle.lifecycle.explain import explain, explained, needs_application, read_application
 from airflow_spark_lifecycle.lifecycle.monitor import Monitor
@@ -290,6 +290,10 @@ class TaskWorker:
                 self.publish(lambda publisher: publisher.measured(wait_spec, report))
                 if wait_spec.role is WaitRole.MANAGER and not self._no_retry_adopts:
                     self.reporter.save(wait_spec, report)
+
+    def finds_nothing_of(self, target: ApplicationRef) -> bool:
+        found = self.call(lambda cluster: api.get_snapshot(cluster.client, target))
+        return found.application is None and not found.drivers
 
     def _read_application(self, target: ApplicationRef) -> Object | None:
         with suppress(Interrupted, AirflowTaskTimeout):

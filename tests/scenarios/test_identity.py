@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from airflow_spark_lifecycle import ManifestError
+from airflow_spark_lifecycle import ManifestError, SparkApplicationHook
 from airflow_spark_lifecycle.compat import AirflowSkipException
 from airflow_spark_lifecycle.kube.resources import annotations_of, is_deleting
 from airflow_spark_lifecycle.model import metadata_keys
@@ -164,3 +164,14 @@ def test_a_saved_success_stands_although_the_manifest_cannot_be_read(world, task
 
     assert failing_to_prepare(job, ManifestError("The manifest has moved.")).result()["state"] == "succeeded"
     world.assert_nothing_left(drivers=1)
+
+
+def test_a_retry_that_cannot_read_the_manifest_says_so_if_no_job_is_left_to_wait_for(world, task):
+    job, moved = task(retries=2), ManifestError("The manifest has moved.")
+    left_to_a_retry(job)
+    name = world.application()["metadata"]["name"]
+    hook = SparkApplicationHook(world.connections["worker"])
+    assert hook.delete_application(name, world.namespace, world.resource.api_version)
+    world.assert_nothing_left(drivers=1)
+
+    assert failing_to_prepare(job, moved).error() is moved

@@ -186,3 +186,19 @@ def test_an_application_that_does_not_exist_is_lost(world, sensor):
 
     assert isinstance(run.error(), SparkInfrastructureError)
     assert (run.outcome["state"], run.outcome["cause"]) == ("lost", "application_not_found")
+
+
+@only_kubeflow
+@pytest.mark.modes("blocking")
+def test_counts_the_attempts_of_an_application_that_has_gone_before_its_last_driver(world, task, sensor):
+    run = task(Job(restarts=1)).start()
+    world.exit(world.running_driver(), 3)
+    last = world.running_driver(2)
+    world.merge(last, {"metadata": {"finalizers": [*finalizers_of(last), "example.com/slow"]}})
+    world.exit(last, 0)
+    name = run.result()["metadata"]["name"]
+
+    seen = sensor(name).start().result()
+    world.merge(last, {"metadata": {"finalizers": []}})
+
+    assert (seen["state"], seen["attempts"]) == ("succeeded", 2)

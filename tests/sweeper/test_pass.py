@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from airflow_spark_lifecycle.kube.resources import PODS, finalizers_of, is_deleting, labels_of
+from airflow_spark_lifecycle.kube.resources import PODS, annotations_of, finalizers_of, is_deleting, labels_of
 from airflow_spark_lifecycle.lifecycle import submit
 from airflow_spark_lifecycle.model import metadata_keys
 from tests.scenarios.jobs import LASTING_SIDECAR, Job
@@ -346,3 +346,23 @@ def test_a_deleted_driver_whose_node_is_silent_is_held_for_a_while_and_then_reco
 
 def only_under(prefix, fault):
     return lambda exchange: (fault if exchange.request.path.startswith(prefix) else forward)(exchange)
+
+
+def test_a_job_that_fails_just_before_it_is_stopped_is_kept_if_its_task_asked_for_that(site):
+    driver = site.running(keep_on_failure=True)
+    site.application(lambda application: site.jobs.state(application) == "RUNNING")
+
+    def fail(_):
+        site.exit(driver, 3)
+        site.application(lambda application: site.jobs.state(application) == "FAILED")
+
+    async def task_has_failed(swept):
+        return "failed"
+
+    with FaultProxy(site.sweeper_kubeconfig) as proxy:
+        late = proxy.rule(before(fail), verb="delete")
+        site.sweep(task_has_failed, kubeconfig=proxy.kubeconfig)
+
+    assert late.hits == 1
+    assert metadata_keys.FINALIZED_ANNOTATION in annotations_of(site.reread(site.application()) or {})
+    assert not is_deleting(site.reread(driver))

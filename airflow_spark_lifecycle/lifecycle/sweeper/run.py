@@ -243,8 +243,10 @@ class Sweeper:
 
     async def _should_keep(self, swept: SweepTarget) -> bool:
         options = swept.options
-        if not (swept.application and swept.application.is_final and (options.keep_succeeded or options.keep_failed)):
+        if not (swept.application and (options.keep_succeeded or options.keep_failed)):
             return False
+        if not swept.application.is_final:
+            return options.keep_failed  # As a kill does. Clean-up keeps it only if it ends before the delete arrives.
         # As a recorder, so that what is kept has its record.
         verdict = await Monitor(self._cluster, WaitSpec(swept.target, WaitRole.RECORDER), SILENT).check_once()
         return isinstance(verdict, Finished) and options.keeps(verdict.outcome.succeeded)
