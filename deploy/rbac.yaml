@@ -12,9 +12,6 @@ metadata:
   name: spark-lifecycle-worker
 rules:
   - apiGroups: ['']
-    resources: [configmaps]
-    verbs: [create]
-  - apiGroups: ['']
     resources: [events]
     verbs: [list]
   - apiGroups: [batch]

@@ -17,7 +17,6 @@ from airflow_spark_lifecycle.backends.native.application import SHIPPED_FILES_DI
 from airflow_spark_lifecycle.backends.native.builder import DriverPodBuilder, plan_driver
 from airflow_spark_lifecycle.backends.native.conf import excluded_steps, merged_conf, split
 from airflow_spark_lifecycle.backends.native.draft import MAX_BYTES
-from airflow_spark_lifecycle.backends.native.job import SparkJob
 from airflow_spark_lifecycle.backends.native.version import spark_version
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.kube.resources import dig
@@ -27,7 +26,7 @@ CLASS_PATH = "spark.driver.extraClassPath"
 
 _FILE_NAME = "spark-lifecycle-listener.jar"
 _OLDEST_SPARK = (3, 5)
-# A native job's properties share an object with its files, and grow by its name, its labels and a relaunch's sizes.
+# A native job's properties share a Secret with its files, and grow by its name, its labels and a relaunch's sizes.
 _SPARE_BYTES = 4096
 
 
@@ -39,16 +38,20 @@ def in_driver_pod(builder: DriverPodBuilder, namespace: str) -> DriverPodBuilder
     job, conf = builder.job, merged_conf(builder.job)
     _check_version("{}.{}".format(*spark_version(job.spark_version, conf).release))
     _check_java_options(conf, job.driver_pod_template)
-    # A job that needs no ConfigMap may have a Role that can't create one.
-    in_secret = job.ships_in_secret or "ConfigMap" not in _kinds_needed(job, namespace)
     files = _with_jar(job.shipped_files or {})
     conf |= _properties(conf)
-    job = replace(
-        job, conf=conf, driver_class_path=None, properties=None, shipped_files=files, ships_in_secret=in_secret
-    )
+    job = replace(job, conf=conf, driver_class_path=None, properties=None, shipped_files=files)
     padded = replace(job, shipped_files={**files, _FILE_NAME: files[_FILE_NAME] + bytes(_SPARE_BYTES)})
     try:
-        _kinds_needed(padded, namespace)
+        plan_driver(
+            padded,
+            name="trial",
+            namespace=namespace,
+            submission_id="0" * 32,
+            labels={},
+            known=builder.known,
+            auth_key=builder.auth_key,
+        )
     except ManifestError as error:
         raise CannotShip(f"Its jar can't be added. {error}") from None
     return replace(builder, job=job)
@@ -97,11 +100,6 @@ def _with_jar(files: Mapping[str, bytes]) -> dict[str, bytes]:
     if files.get(_FILE_NAME, jar) != jar:
         raise CannotShip(f"The job ships another file called {_FILE_NAME}.")
     return {**files, _FILE_NAME: jar}
-
-
-def _kinds_needed(job: SparkJob, namespace: str) -> set[str]:
-    plan = plan_driver(job, name="trial", namespace=namespace, submission_id="0" * 32, labels={})
-    return {each["kind"] for each in plan.dependents}
 
 
 def _check_version(version: str) -> None:

@@ -75,8 +75,6 @@ class Submission:
     """Objects that the driver pod needs. They are created after `body`, which owns them."""
     optional_fields: frozenset[str] = frozenset()
     """Fields that we added. It is no error if an older CRD drops them."""
-    optional_dependents: frozenset[Resource] = frozenset()
-    """Kinds of dependent that the driver can run without. It is only a warning if the cluster refuses one."""
 
 
 class ManifestBuilder(Protocol):

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from airflow_spark_lifecycle.backends.native.application import SHIPPED_FILES_DIR
-from airflow_spark_lifecycle.backends.native.draft import DataObject
+from airflow_spark_lifecycle.backends.native.draft import SecretDraft
 from airflow_spark_lifecycle.backends.native.values import check_env
 from airflow_spark_lifecycle.backends.protocol import TrackingMetadata
 from airflow_spark_lifecycle.kube.resources import Object
@@ -24,8 +24,8 @@ class RunSecrets:
 
     def build(self, tracking: TrackingMetadata) -> tuple[list[Object], dict[str, str]]:
         """The Secrets, and the properties that refer to them."""
-        variables = DataObject("Secret", f"spark-{tracking.submission}-secret")
-        files = DataObject("Secret", names.files_secret(tracking.submission))
+        variables = SecretDraft(f"spark-{tracking.submission}-secret")
+        files = SecretDraft(names.files_secret(tracking.submission))
         properties = {}
         for name, value in self.variables.items():
             check_env(setting := f"secret_env[{name!r}]", name, value)

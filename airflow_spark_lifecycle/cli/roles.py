@@ -73,7 +73,7 @@ def permissions_for(component: str, backends: Iterable[Backend]) -> frozenset[Pe
     if component == "driver":
         return _DRIVER
     if component == "worker":
-        dependents = {NATIVE.resource: (CONFIG_MAPS, SECRETS, SERVICES)}
+        dependents = {NATIVE.resource: (SECRETS, SERVICES)}
         needs = (rbac.to_submit(backend, dependents.get(backend.resource, ()), logs=True) for backend in backends)
     else:
         role = WaitRole.SWEEPER if component == "sweeper" else WaitRole.MANAGER

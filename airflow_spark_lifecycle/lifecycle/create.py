@@ -61,12 +61,7 @@ async def create_application(
 async def launch(client: Client, ref: Ref, pod: Object, submission: Submission, task_log: TaskLog) -> None:
     """Creates the objects that a driver pod needs, owned by it, and then lets it start."""
     for resource, body in submission.dependents:
-        try:
-            await create_dependent(client, ref, resource, body, task_log)
-        except SubmissionError as error:
-            if resource not in submission.optional_dependents:
-                raise
-            task_log.warning(f"The job runs without the {resource.kind} that spark-submit would create. {error}")
+        await create_dependent(client, ref, resource, body, task_log)
     await patches.remove_gate(client, pod, ref, metadata_keys.LAUNCH_GATE, metadata_keys.LAUNCHING_ANNOTATION)
 
 

@@ -136,8 +136,7 @@ async def adopt_or_submit(
     `before_running_again` is called when a later try is about to submit, and raises if it must not.
     """
     backend = request.builder.backend
-    trial = request.trial_build()
-    dependents = [resource for resource, _ in trial.dependents if resource not in trial.optional_dependents]
+    dependents = [resource for resource, _ in request.trial_build().dependents]
     await rbac.require(cluster, request.namespace, rbac.to_submit(backend, dependents, logs=request.logs))
     try:
         return await _Submitter(cluster, request, task_log, has_recorded, before_running_again).run()

@@ -28,8 +28,6 @@ _REFERENCE = re.compile(
 )
 # A job may print one part alone: a header's token, the second half of `id:secret`, a line of a key.
 _PART = re.compile(r"\A(?i:basic|bearer|token) (\S++)\Z|\A[\w.-]++:(?!//)(\S++)\Z|^([A-Za-z0-9+/=]{32,}+)$", re.M)
-# Enough for storing a value in a Secret, but not for masking it, since a path or an address can look the same.
-_MAY_INTRODUCE_SECRET = re.compile(r"(?:password|secret|token)[:/]", re.IGNORECASE)
 _CONTAINERS = (dict, list, tuple, Mapping)
 _USUAL_NAME = "x" * 60
 
@@ -59,13 +57,9 @@ class Secrecy:
             "knows, or could take too long. Write it as plain alternatives, such as (?i)secret|password|pin."
         )
 
-    def covers(self, name: str, value: str) -> bool:
-        """Whether the value has to be stored in a Secret. When in doubt it says yes, since that does no harm."""
-        if is_secret_name(name) or _MAY_INTRODUCE_SECRET.search(value):
-            return True
-        if any(any(self.secrets_of(*each)) for each in _named_values(value)):
-            return True
-        return name != REDACTION_REGEX and (self._regex_finds(name), self._regex_finds(value)) != (False, False)
+    def finds(self, name: str | None, value: str) -> bool:
+        """Whether the value has a secret in it, however short. A reference to one is none."""
+        return any(secret and not _REFERENCE.fullmatch(secret) for secret in self.secrets_of(name, value))
 
     def secrets_of(self, name: str | None, value: str) -> Iterator[str]:
         if name == REDACTION_REGEX:

@@ -51,9 +51,7 @@ _ACCEPTED_VALUES = {
     "yarn_track_via_rm_api": False,
 }
 _JOB_ARGUMENTS = [
-    each.name
-    for each in dataclasses.fields(SparkJob)
-    if each.name not in ("properties", "shipped_files", "ships_in_secret")
+    each.name for each in dataclasses.fields(SparkJob) if each.name not in ("properties", "shipped_files")
 ]
 
 
@@ -61,7 +59,7 @@ class SparkNativeOperator(JobInputsOperator):
     """Runs a Spark application with no Spark operator in the cluster, and no JVM on the worker.
 
     Arguments that aren't listed here mean what they do for `SparkSubmitOperator`. A file with no scheme is read on
-    the worker, starting from the DAG's folder, and is sent to the driver in a ConfigMap.
+    the worker, starting from the DAG's folder, and is sent to the driver in a Secret.
 
     :param image: the Spark image, for the driver and the executors. Templated.
     :param spark_version: the version of Spark in the image. By default a stock image's tag, or else 4.0. Templated.
@@ -176,7 +174,7 @@ class SparkNativeOperator(JobInputsOperator):
             self.log.warning("%s", warning)
         secrets = self._secrets(conf, job.driver_pod_template, job.executor_pod_template)
         prepared = PreparedJob(
-            DriverPodBuilder(job),
+            DriverPodBuilder(job, compat.known_secrets()),
             namespace=str(namespace) if namespace else None,
             secrets=secrets,
         )
@@ -197,7 +195,7 @@ class SparkNativeOperator(JobInputsOperator):
         if refused := [name for name in ("application_args", "java_class") if getattr(job, name)]:
             raise ManifestError(f"{refused[0]} can't be honoured: the application is a SQL file. It can use params.")
         sql = self._sql_job(job.application, context)
-        return dataclasses.replace(job, application=sql.main, shipped_files=sql.files, ships_in_secret=True)
+        return dataclasses.replace(job, application=sql.main, shipped_files=sql.files)
 
     def _secrets(self, *from_files: Any) -> list[str]:
         fields = [getattr(self, name) for name in self.template_fields]

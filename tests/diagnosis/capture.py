@@ -27,6 +27,7 @@ from airflow_spark_lifecycle.kube.watch import Scope, list_and_watch
 from airflow_spark_lifecycle.model.driver import read_driver
 from airflow_spark_lifecycle.model.executor import Phase, read_executor
 from airflow_spark_lifecycle.model.metadata_keys import DRIVER_CONTAINER, EXECUTOR_LABELS
+from airflow_spark_lifecycle.model.secrets import KnownSecrets
 from airflow_spark_lifecycle.sandbox.cluster import Sandbox
 from airflow_spark_lifecycle.sandbox.node import spark_image
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
@@ -52,7 +53,8 @@ def capture(cluster, image, name):
     with tempfile.TemporaryDirectory() as folder:
         arguments = small_and_quick(arguments, Path(folder))
         job = ship_local_files(SparkJob(image=image, **arguments), properties_file=None, base=JOBS)
-    create(cluster.admin, plan_driver(job, name=name, namespace=namespace, submission_id=SUBMISSION_ID, labels={}))
+    ids = {"name": name, "namespace": namespace, "submission_id": SUBMISSION_ID}
+    create(cluster.admin, plan_driver(job, **ids, labels={}, known=KnownSecrets(), auth_key=name))
     pod, log, executors = asyncio.run(observe(cluster, namespace, name, sign))
     if not (sign in log + str(executors.changes) if sign else read_driver(pod).termination):
         print(f"{name} has not got that far. Its log ends:", *log.splitlines()[-20:], sep="\n", flush=True)

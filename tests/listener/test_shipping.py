@@ -93,14 +93,6 @@ def test_a_relaunch_has_the_listener_once():
     assert job.has_jar()
 
 
-@pytest.mark.parametrize("conf", [{}, {"spark.db.password": "hunter2"}], ids=["ConfigMap", "Secret"])
-def test_a_native_job_needs_no_new_permission(conf):
-    job, plain = Native(conf=conf), Native(conf=conf, spark_metrics=False)
-
-    assert [each["kind"] for each in job.dependents] == [each["kind"] for each in plain.dependents]
-    assert job.has_jar()
-
-
 def test_a_native_job_whose_files_leave_no_room_runs_without(tmp_path):
     (tmp_path / "large").write_bytes(bytes(MAX_BYTES - 3000))
 
@@ -108,7 +100,7 @@ def test_a_native_job_whose_files_leave_no_room_runs_without(tmp_path):
 
     assert not job.prepared.spark_metrics
     assert LISTENERS not in job.conf
-    assert "runs without the listener for spark_metrics. Its jar can't be added. The job's ConfigMap" in job.log
+    assert "runs without the listener for spark_metrics. Its jar can't be added. The job's Secret" in job.log
 
 
 def test_a_native_job_on_an_older_spark_runs_without():

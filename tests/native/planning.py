@@ -7,6 +7,7 @@ from airflow_spark_lifecycle.backends.native import properties
 from airflow_spark_lifecycle.backends.native.builder import plan_driver
 from airflow_spark_lifecycle.backends.native.job import SparkJob
 from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, NETWORK_POLICIES, PODS, SECRETS, SERVICES
+from airflow_spark_lifecycle.model.secrets import KnownSecrets
 
 RESOURCES = {each.kind: each for each in (PODS, CONFIG_MAPS, SECRETS, SERVICES, NETWORK_POLICIES)}
 SUBMISSION_ID = "0123456789abcdef0123456789abcdef"
@@ -20,9 +21,15 @@ def job(**arguments):
     return SparkJob(**{"application": "local:///app/job.py", "image": "spark:4", **arguments})
 
 
-def plan(spark_job=None, *, submission_id=SUBMISSION_ID, namespace="jobs", labels=None, **arguments):
+def plan(spark_job=None, *, submission_id=SUBMISSION_ID, namespace="jobs", labels=None, known=None, **arguments):
     return plan_driver(
-        spark_job or job(**arguments), name="run", namespace=namespace, submission_id=submission_id, labels=labels or {}
+        spark_job or job(**arguments),
+        name="run",
+        namespace=namespace,
+        submission_id=submission_id,
+        labels=labels or {},
+        known=known or KnownSecrets(),
+        auth_key="the key of the tests",
     )
 
 
@@ -75,3 +82,10 @@ def driver_conf(planned):
         key, _, conf[key] = options[1].partition("=")
         options = options[2:]
     return conf
+
+
+def executor_env(planned):
+    """The variables that the executors get from the Secret."""
+    conf, prefix = driver_conf(planned), "spark.kubernetes.executor.secretKeyRef."
+    references = {key.removeprefix(prefix): value for key, value in conf.items() if key.startswith(prefix)}
+    return {name: stored(planned.dependents, *value.split(":")).decode() for name, value in references.items()}

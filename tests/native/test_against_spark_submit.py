@@ -6,6 +6,7 @@ It is the installed PySpark's spark-submit. `make test-spark` runs this with oth
 import dataclasses
 import json
 import re
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pyspark
@@ -14,7 +15,7 @@ import yaml
 
 from airflow_spark_lifecycle.backends.native import properties
 from airflow_spark_lifecycle.kube.resources import NETWORK_POLICIES
-from tests.native.planning import create, job, mounted, plan
+from tests.native.planning import create, job, mounted, plan, stored
 from tests.native.spark_submit import K, spark_submit, under
 from tests.support.sandbox import control_plane, new_namespace
 
@@ -202,7 +203,7 @@ def listed_differences():
 
 
 def is_within(path, listed):
-    return path == listed or path.startswith(f"{listed}/")
+    return fnmatchcase(path, listed) or fnmatchcase(path, f"{listed}/*")
 
 
 def test_the_differences_are_those_in_the_docs(own_sandbox, tmp_path):
@@ -239,6 +240,7 @@ def snapshot(admin, namespace):
     conf = properties.load(mounted(pod, stores, "/opt/spark/conf/spark.properties").decode())
     conf.pop(K + "submission.waitAppCompletion", None)  # This test's own setting.
     conf = {key: value for key, value in conf.items() if value}  # To Spark, an empty list and none are the same.
+    read_variables(pod, conf, stores)
     found = {"pod": pod_view(pod), "properties": conf}
     names = {store["metadata"]["name"]: store["kind"] for store in stores}
     names.pop("kube-root-ca.crt", None)
@@ -254,6 +256,17 @@ def snapshot(admin, namespace):
     for name, word in {**names, namespace: "NAMESPACE", conf["spark.app.id"]: "APP_ID"}.items():
         text = text.replace(name, word)
     return json.loads(re.sub(r"(kube-api-access|/var/data/spark)-[-0-9a-z]+", r"\1", text))
+
+
+def read_variables(pod, conf, stores):
+    """Puts each variable of our Secret where Spark has it, so that its value is compared."""
+    own = f"{conf['spark.app.id']}-secret"
+    for variable in (each for container in pod["spec"]["containers"] for each in container.get("env", ())):
+        if variable.get("valueFrom", {}).get("secretKeyRef", {}).get("name") == own:
+            variable["value"] = stored(stores, own, variable.pop("valueFrom")["secretKeyRef"]["key"]).decode()
+    for key, reference in list(conf.items()):
+        if key.startswith(prefix := K + "executor.secretKeyRef.") and reference.startswith(f"{own}:"):
+            conf[f"spark.executorEnv.{key.removeprefix(prefix)}"] = stored(stores, *conf.pop(key).split(":")).decode()
 
 
 def pod_view(pod):
@@ -274,8 +287,8 @@ def pod_view(pod):
     }
 
 
-def metadata_view(stored):
-    return {key: stored["metadata"].get(key, {}) for key in ("name", "labels", "annotations", "finalizers")}
+def metadata_view(obj):
+    return {key: obj["metadata"].get(key, {}) for key in ("name", "labels", "annotations", "finalizers")}
 
 
 def flatten(value, path=()):

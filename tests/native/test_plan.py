@@ -1,5 +1,4 @@
 import copy
-import json
 from pathlib import Path
 
 import pytest
@@ -7,8 +6,7 @@ import pytest
 from airflow_spark_lifecycle.backends.native.draft import MAX_BYTES
 from airflow_spark_lifecycle.backends.native.refusals import REFUSED
 from airflow_spark_lifecycle.errors import ManifestError
-from tests.model import secret_names as table
-from tests.native.planning import SUBMISSION_ID, driver_args, driver_conf, driver_env, job, mounted, plan, stored
+from tests.native.planning import SUBMISSION_ID, driver_args, driver_conf, driver_env, mounted, plan, stored
 
 K = "spark.kubernetes."
 VOLUME = K + "driver.volumes."
@@ -29,12 +27,12 @@ def test_a_plan_is_a_function_of_its_arguments():
 
 def test_the_labels_reach_everything():
     planned = plan(labels={"example.com/run": "7"}, secret_env={"A": "b"})
-    assert [each["kind"] for each in planned.dependents] == ["ConfigMap", "Secret", "Service"]
+    assert [each["kind"] for each in planned.dependents] == ["Secret", "Service"]
     for each in (planned.pod, *planned.dependents):
         expected = {"example.com/run": "7", "spark-app-selector": f"spark-{SUBMISSION_ID}"}
         assert each["metadata"]["labels"].items() >= expected.items()
         assert each["metadata"]["namespace"] == "jobs"
-        assert each.get("immutable", False) == (each["kind"] in ("ConfigMap", "Secret"))
+        assert each.get("immutable", False) == (each["kind"] == "Secret")
     assert driver_conf(planned)[K + "executor.label.example.com/run"] == "7"
 
 
@@ -61,78 +59,6 @@ def test_the_shared_block_manager_port_is_the_drivers_too():
     planned = plan(conf={"spark.blockManager.port": 9000})
     assert driver_conf(planned)["spark.driver.blockManager.port"] == "9000"
     assert 9000 in [port["port"] for port in planned.dependents[-1]["spec"]["ports"]]
-
-
-def with_env(name):
-    return {"spec": {"containers": [{"name": "a"}, {"name": "b", "env": [{"name": name, "value": "hunter2"}]}]}}
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        {"secret_env": {"PLAIN": "hunter2"}},
-        {"env_vars": {"AWS_ACCESS_KEY_ID": "hunter2"}},
-        {"env_vars": {"DATABASE": "postgresql://etl:hunter2@db/etl"}},
-        {"conf": {"spark.executorEnv.API_TOKEN": "hunter2"}},
-        {"conf": {"spark.hadoop.fs.s3a.access.key": "hunter2"}},
-        {"conf": {"spark.db.password": " hunter2 "}},
-        {"conf": {"spark.driver.extraJavaOptions": "-Dpassword=hunter2"}},
-        {"conf": {"spark.redaction.regex": "(?i)pin", "spark.card.PIN": "hunter2"}},
-        {"conf": {"spark.redaction.regex": r"\p{Lu}", "spark.card.PIN": "hunter2"}},
-        {"conf": {"spark.redaction.regex": "(a+)+$", f"spark.{'a' * 60}!": "hunter2"}},
-        {"conf": {"spark.redaction.regex": "a{99999999999999999999}", "spark.card.PIN": "hunter2"}},
-        {"conf": {"spark.redaction.regex": "executorEnv.CARD", "spark.executorEnv.CARD": "hunter2"}},
-        {"env_vars": {"OPTIONS": '[{"name": "DB_PASSWORD", "value": "hunter2"}]'}},
-        {"properties": "spark.ssl.keyPassword hunter2"},
-        {"driver_pod_template": with_env("PASSWORD")},
-        {"executor_pod_template": with_env("PASSWORD")},
-    ],
-)
-def test_a_secret_is_only_in_the_secret(arguments):
-    planned = plan(**arguments)
-    [secret] = [each for each in planned.dependents if each["kind"] == "Secret"]
-    rest = [each for each in (planned.pod, *planned.dependents) if each is not secret]
-    assert "hunter2" not in json.dumps(rest) + repr(planned) + repr(job(**arguments))
-    assert any(b"hunter2" in stored([secret], secret["metadata"]["name"], key) for key in secret["data"])
-
-
-def settings_with(name):
-    if "." in name:
-        return [{"conf": {name: "hunter2"}}]
-    templates = [{f"{role}_pod_template": with_env(name)} for role in ("driver", "executor")]
-    return [{"env_vars": {name: "hunter2"}}, {"conf": {f"spark.executorEnv.{name}": "hunter2"}}, *templates]
-
-
-def is_in_the_clear(arguments):
-    planned = plan(**arguments)
-    return "hunter2" in json.dumps([each for each in (planned.pod, *planned.dependents) if each["kind"] != "Secret"])
-
-
-@pytest.mark.parametrize("name", [*table.SECRET_PROPERTIES, *table.SECRET_VARIABLES])
-def test_the_value_of_a_secret_name_goes_into_the_secret(name):
-    assert not any(map(is_in_the_clear, settings_with(name)))
-
-
-@pytest.mark.parametrize(
-    "name", [each for each in (*table.PLAIN_PROPERTIES, *table.PLAIN_VARIABLES) if not each.startswith(K)]
-)
-def test_the_value_of_any_other_name_stays_readable(name):
-    assert all(map(is_in_the_clear, settings_with(name)))
-
-
-@pytest.mark.parametrize("text", table.TEXTS_WITH_A_SECRET)
-def test_a_value_with_a_secret_in_it_goes_into_the_secret(text):
-    assert not any(map(is_in_the_clear, [{"conf": {"spark.option": text}}, {"env_vars": {"OPTION": text}}]))
-
-
-def test_sparks_default_regex_hides_nothing_more():
-    conf = {"spark.redaction.regex": "(?i)secret|password|token|access[.]?key", "spark.tokenizer": "hunter2"}
-    assert is_in_the_clear({"conf": conf})
-
-
-def test_naming_a_secret_needs_no_secret_of_our_own():
-    conf = {K + "container.image.pullSecrets": "a", K + "driver.secrets.b": "/b", K + "driver.secretKeyRef.C": "c:d"}
-    assert [each["kind"] for each in plan(conf=conf).dependents] == ["ConfigMap", "Service"]
 
 
 def test_executors_get_their_variables_by_reference():

@@ -11,7 +11,7 @@ from kubernetes.client import V1Toleration
 
 from airflow_spark_lifecycle import ManifestError, SparkNativeOperator, SparkProfile
 from airflow_spark_lifecycle.decorators.spark import spark_on_kubernetes_task
-from tests.native.planning import driver_args, driver_conf, driver_env, mounted, plan
+from tests.native.planning import driver_args, driver_conf, driver_env, executor_env, mounted, plan
 from tests.native.test_operator import planned, rendered
 from tests.sql.packed import statements_in
 from tests.support.airflow_names import redact
@@ -44,7 +44,7 @@ def test_a_profile_fills_in_both_roles():
     assert (spec["containers"][0]["image"], spec["serviceAccountName"]) == ("team:1", "team")
     assert (spec["imagePullSecrets"], spec["nodeSelector"]) == ([{"name": "registry"}], TEAM.node_selector)
     assert (metadata["labels"]["team"], metadata["annotations"]["cost"]) == ("data", "42")
-    assert driver_env(result)["TZ"] == conf["spark.executorEnv.TZ"] == "UTC"
+    assert driver_env(result)["TZ"] == executor_env(result)["TZ"] == "UTC"
     assert (conf["spark.sql.shuffle.partitions"], conf["spark.kubernetes.executor.label.team"]) == ("8", "data")
     for pod in (spec, executor_template(result)["spec"]):
         assert (pod["tolerations"], pod["priorityClassName"]) == ([SPOT, GPU], "batch")
@@ -121,7 +121,7 @@ def test_a_profile_beats_the_one_that_it_extends_however_each_spells_a_setting()
     spec = result.pod["spec"]
     assert (spec["containers"][0]["image"], spec["serviceAccountName"]) == ("mine:1", "mine")
     assert spec["nodeSelector"] == {"pool": "mine", "arch": "x86"}
-    assert (driver_env(result)["TZ"], driver_conf(result)["spark.executorEnv.TZ"]) == ("CET", "UTC")
+    assert (driver_env(result)["TZ"], executor_env(result)["TZ"]) == ("CET", "UTC")
 
 
 def test_the_jobs_overhead_factor_beats_the_profiles_overhead_for_that_role():

@@ -146,7 +146,7 @@ def test_the_passwords_are_only_in_secrets_that_a_job_owns(runs, data):
     assert sum(runs.namespace in arguments for arguments in recorder.triggers) >= 4
     assert "s3a://lake/orders" in places["the table xcom_v2"]
     assert "jobs/export_orders.py" in places["the table rtif_v2"]
-    assert "def country_code" in places["the configmaps"]
+    assert "def country_code" in places["the secrets"]
 
 
 def test_nothing_is_left(runs, node):

@@ -9,7 +9,6 @@ from airflow_spark_lifecycle.decorators.spark import spark_on_kubernetes_task
 from airflow_spark_lifecycle.hooks.blocking import Interrupted
 from airflow_spark_lifecycle.kube.api_errors import Forbidden, KubeError
 from airflow_spark_lifecycle.kube.resources import (
-    CONFIG_MAPS,
     EVENTS,
     NETWORK_POLICIES,
     PODS,
@@ -34,7 +33,7 @@ from tests.support.webhook import mutating_new_pods
 pytestmark = pytest.mark.backends("native")
 blocking = pytest.mark.modes("blocking")
 
-DEPENDENTS = (CONFIG_MAPS, SECRETS, SERVICES)
+DEPENDENTS = (SECRETS, SERVICES)
 CREATES = ["pods", *(each.plural for each in DEPENDENTS)]
 
 
@@ -90,11 +89,11 @@ def test_everything_is_owned_from_birth_and_there_before_the_pod_starts(world, p
     assert task(Job(AT_ONCE)).start().result()["state"] == "succeeded"
 
     writes = proxy.seen(when=lambda seen: seen.is_write)
-    assert [(each.verb, each.resource) for each in writes[:5]] == [*(("create", x) for x in CREATES), ("patch", "pods")]
+    assert [(each.verb, each.resource) for each in writes[:4]] == [*(("create", x) for x in CREATES), ("patch", "pods")]
     assert gates(writes[0].body) == [metadata_keys.LAUNCH_GATE]
-    for created in writes[1:4]:
+    for created in writes[1:3]:
         assert created.body["metadata"]["ownerReferences"] == [Ref.to(PODS, world.driver()).as_owner()]
-    assert {each.resource for each in writes[4:]} == {"pods"}
+    assert {each.resource for each in writes[3:]} == {"pods"}
     assert_no_mount_failed(world)
     world.assert_nothing_left(drivers=1)
 
@@ -176,7 +175,7 @@ def test_no_lost_reply_makes_a_second_object(world, proxy, task):
     rules = [proxy.rule(drop_reply, verb="create", resource=resource) for resource in CREATES]
 
     assert task(Job(AT_ONCE)).start().result()["state"] == "succeeded"
-    assert [rule.hits for rule in rules] == [1, 1, 1, 1]
+    assert [rule.hits for rule in rules] == [1, 1, 1]
     world.assert_nothing_left(drivers=1)
 
 
@@ -186,7 +185,7 @@ def test_the_retry_completes_a_gated_pod(world, proxy, task):
     end_the_worker_at(proxy, job, "services")
     assert gates(world.reread(world.driver())) == [metadata_keys.LAUNCH_GATE]
     left = dependents(world)
-    assert [(resource, obj["immutable"]) for resource, obj in left] == [(CONFIG_MAPS, True), (SECRETS, True)]
+    assert [(resource, obj["immutable"]) for resource, obj in left] == [(SECRETS, True)]
 
     retry = job.start()
     driver = world.running_driver()
@@ -244,7 +243,7 @@ def test_a_retry_creates_nothing_for_a_driver_that_was_launched(world, proxy, ta
     world.exit(world.running_driver(), 0)
 
     assert retry.result()["state"] == "succeeded"
-    assert [len(proxy.seen(verb="create", resource=each)) for each in CREATES] == [1, 1, 1, 1]
+    assert [len(proxy.seen(verb="create", resource=each)) for each in CREATES] == [1, 1, 1]
 
 
 @blocking
@@ -324,18 +323,16 @@ def test_the_network_policy_of_spark_4_2_goes_with_the_driver(world, task):
 
 @blocking
 @pytest.mark.tiers("sandbox")
-def test_only_a_given_spark_version_requires_the_right_to_create_a_network_policy(world, task):
+def test_spark_4_2_does_not_run_without_its_network_policy(world, task):
     role = Resource("rbac.authorization.k8s.io/v1", "roles", "Role")
     rules = world.run(world.client.get(role, world.namespace, "worker"))["rules"]
     rules = [rule for rule in rules if rule["resources"] != [NETWORK_POLICIES.plural]]
     older = world.connection("older", world.tier.add_account(world.namespace, "older-role", rules))
 
     by_tag = task(Job(AT_ONCE), image="spark:4.2.0", kubernetes_conn_id=older)
-    assert by_tag.start().result()["state"] == "succeeded"
-    assert "The job runs without the NetworkPolicy" in by_tag.log
-    given = task(Job(AT_ONCE), task_id="given", spark_version="4.2", kubernetes_conn_id=older)
-    assert "create networkpolicies.networking.k8s.io" in str(given.start().error())
-    world.assert_nothing_left(drivers=1)
+
+    assert "create networkpolicies.networking.k8s.io" in str(by_tag.start().error())
+    world.assert_nothing_left(drivers=0)
 
 
 def function_that_leaves(world, deferrable, message, **container):

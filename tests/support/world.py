@@ -126,8 +126,11 @@ class World:
     def running_driver(self, number=1):
         """Once its script has set its traps."""
         pod = self.driver(number, lambda pod: "running" in driver_state(pod))
-        eventually(lambda: self.run(self._log(pod)), lambda text: "driver is ready" in text)
+        eventually(lambda: self.log(pod), lambda text: "driver is ready" in text)
         return pod
+
+    def log(self, pod):
+        return self.run(self._log(pod))
 
     def ended_driver(self, number=1):
         return self.driver(number, lambda pod: "terminated" in driver_state(pod))

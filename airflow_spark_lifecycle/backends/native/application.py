@@ -8,10 +8,11 @@ from typing import Literal
 from urllib.parse import quote
 
 from airflow_spark_lifecycle.backends.native import properties
-from airflow_spark_lifecycle.backends.native.conf import DRIVER_ENV, FILE_LISTS, described, factor, split
-from airflow_spark_lifecycle.backends.native.draft import DataObject, DriverDraft, is_secret_property
+from airflow_spark_lifecycle.backends.native.conf import FILE_LISTS, described, factor, merged_conf, split
+from airflow_spark_lifecycle.backends.native.draft import DriverDraft
 from airflow_spark_lifecycle.backends.native.job import SparkJob
 from airflow_spark_lifecycle.backends.native.values import as_text, check_argument, literal
+from airflow_spark_lifecycle.backends.secret_values import SecretMover, variable_for
 from airflow_spark_lifecycle.errors import ManifestError
 
 SHIPPED_FILES_DIR = "/opt/spark/shipped"
@@ -40,7 +41,7 @@ def is_on_worker(reference: str) -> bool:
 
 def add_application(draft: DriverDraft, job: SparkJob) -> MainFile:
     conf, shipped = draft.conf, job.shipped_files or {}
-    _mount_shipped_files(draft, shipped, draft.secret if job.ships_in_secret else draft.config_map)
+    _mount_shipped_files(draft, shipped)
     for key in FILE_LISTS.values():
         if key in conf:
             conf[key] = ",".join(_locate(described(key), entry, shipped) for entry in split(conf[key]))
@@ -49,7 +50,8 @@ def add_application(draft: DriverDraft, job: SparkJob) -> MainFile:
     if application.language == "java" and application.uri != NO_RESOURCE:
         # The executors get the application's classes only from this list.
         conf["spark.jars"] = ",".join(dict.fromkeys([*split(conf.get("spark.jars", "")), application.uri]))
-    conf.setdefault("spark.app.name", job.java_class or job.application.rpartition("/")[2])
+    # The name becomes a label, and a URL's query may hold a token.
+    conf.setdefault("spark.app.name", job.java_class or job.application.partition("?")[0].rpartition("/")[2])
     conf["spark.kubernetes.resource.type"] = application.language
     overhead = "spark.kubernetes.memoryOverheadFactor"
     conf[overhead] = str(factor(conf, overhead, 0.1 if application.language == "java" else 0.4))
@@ -84,7 +86,7 @@ def _locate(setting: str, reference: str, shipped: Mapping[str, bytes]) -> str:
     return f"file://{SHIPPED_FILES_DIR}/{quote(name)}{mark}{quote(alias)}"
 
 
-def _mount_shipped_files(draft: DriverDraft, shipped: Mapping[str, bytes], store: DataObject) -> None:
+def _mount_shipped_files(draft: DriverDraft, shipped: Mapping[str, bytes]) -> None:
     if not isinstance(shipped, Mapping):
         raise ManifestError(f"shipped_files must be a dict, not {type(shipped).__name__}.")
     paths = {}
@@ -97,50 +99,56 @@ def _mount_shipped_files(draft: DriverDraft, shipped: Mapping[str, bytes], store
                 f"{setting}: give a plain file name of at most 255 bytes, with none of / \\ , : # % * ? [ ] {{ }}."
             )
         key = name if re.fullmatch(r"[-.\w]{1,200}", name, re.ASCII) else hashlib.sha256(name.encode()).hexdigest()
-        store.put(f"file.{key}", shipped[name], setting=setting)
+        draft.secret.put(f"file.{key}", shipped[name], setting=setting)
         paths[f"file.{key}"] = name
     if paths:
-        source = store.volume_source(paths)
+        source = draft.secret.volume_source(paths)
         draft.mount("spark-shipped-files", source, SHIPPED_FILES_DIR, setting="shipped_files")
 
 
-def add_command(draft: DriverDraft, job: SparkJob, application: MainFile) -> None:
+def add_command(draft: DriverDraft, mover: SecretMover, job: SparkJob, application: MainFile) -> None:
     """Must be the last step, because it writes `draft.conf` to the properties file."""
     args = ["driver"]
     if job.proxy_user:
         if "spark.kerberos.principal" in draft.conf:
             raise ManifestError("Spark takes proxy_user or principal, not both.")
-        args += ["--proxy-user", _argument("proxy_user", job.proxy_user)]
+        args += ["--proxy-user", literal(_argument("proxy_user", job.proxy_user))]
     if job.verbose:
         args.append("--verbose")
     args += ["--properties-file", f"{_CONF_DIR}/{_PROPERTIES_FILE}", *_untrimmed_conf(draft)]
     if application.main_class:
-        args += ["--class", _argument("java_class", application.main_class)]
-    args += [_argument("application", application.uri), *_application_args(job.application_args)]
+        args += ["--class", literal(_argument("java_class", application.main_class))]
+    words = [_argument("application", application.uri), *application_args(job)]
+    for index, word in enumerate(words):
+        if mover.is_in(word):
+            place = ("application_args", index - 1) if index else ("application",)
+            draft.add_env_from(variable_for(place), mover.source(place, word))
+            args.append(f"$({variable_for(place)})")
+        else:
+            args.append(literal(word))
     draft.container.setdefault("args", []).extend(args)
     _add_properties(draft)
-    _add_locale(draft, [*args, *draft.conf.values(), *(job.shipped_files or {}), *(job.secret_env or {}).values()])
+    given = [*merged_conf(job).values(), *(job.shipped_files or {}), *(job.secret_env or {}).values()]
+    _add_locale(draft, [*args, *words, *draft.conf.values(), *given])
 
 
 def _untrimmed_conf(draft: DriverDraft) -> list[str]:
     """Spark trims what it reads from a file, so a value with a blank at either end goes on the command line too."""
     args: list[str] = []
     for key, value in sorted(draft.conf.items()):
-        if properties.survives_a_file(value) or key.startswith(DRIVER_ENV):
+        if properties.survives_a_file(value):
             continue
         if "=" in key:
             raise ManifestError(f"{key}: a key with '=' in it can't have a value with a blank at either end.")
         check_argument(f"{described(key)}, with a blank at one end,", f"{key}={value}")
-        if is_secret_property(draft.secrecy, key, value):
-            variable = f"SPARK_SECRET_CONF_{len(args) // 2}"
-            draft.add_secret_env(variable, value, key=f"conf.{variable}", setting=key)
-            args += ["--conf", f"{literal(key)}=$({variable})"]
-        else:
-            args += ["--conf", literal(f"{key}={value}")]
+        variable = f"SPARK_SECRET_CONF_{len(args) // 2}"
+        draft.add_secret_env(variable, value, key=f"conf.{variable}", setting=key)
+        args += ["--conf", f"{literal(key)}=$({variable})"]
     return args
 
 
-def _application_args(values: object) -> list[str]:
+def application_args(job: SparkJob) -> list[str]:
+    values: object = job.application_args
     if values is None:
         return []
     if not isinstance(values, Sequence) or isinstance(values, str | bytes):
@@ -151,14 +159,12 @@ def _application_args(values: object) -> list[str]:
 def _argument(setting: str, value: object) -> str:
     text = as_text(setting, value)
     check_argument(setting, text)
-    return literal(text)
+    return text
 
 
 def _add_properties(draft: DriverDraft) -> None:
-    holds_a_secret = any(is_secret_property(draft.secrecy, key, value) for key, value in draft.conf.items())
-    store = draft.secret if holds_a_secret else draft.config_map
-    store.put(_PROPERTIES_FILE, properties.dump(draft.conf), setting="conf")
-    source = store.volume_source({_PROPERTIES_FILE: _PROPERTIES_FILE})
+    draft.secret.put(_PROPERTIES_FILE, properties.dump(draft.conf), setting="conf")
+    source = draft.secret.volume_source({_PROPERTIES_FILE: _PROPERTIES_FILE})
     draft.mount("spark-conf-volume-driver", source, _CONF_DIR, setting="The properties file")
     draft.add_env("SPARK_CONF_DIR", _CONF_DIR)
 

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import json
 import re
+import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 from airflow_spark_lifecycle.backends.exit_hook import add_exit_hook
 from airflow_spark_lifecycle.backends.manifest import add_active_deadline, add_tracking_metadata, append_once
-from airflow_spark_lifecycle.backends.native import pod_spec, templates
-from airflow_spark_lifecycle.backends.native.application import add_application, add_command
+from airflow_spark_lifecycle.backends.native import access, pod_spec, templates
+from airflow_spark_lifecycle.backends.native.application import add_application, add_command, application_args
 from airflow_spark_lifecycle.backends.native.backend import Native
-from airflow_spark_lifecycle.backends.native.conf import merged_conf
-from airflow_spark_lifecycle.backends.native.draft import MAX_BYTES, DataObject, DriverDraft, Json
+from airflow_spark_lifecycle.backends.native.conf import is_local, merged_conf
+from airflow_spark_lifecycle.backends.native.draft import MAX_BYTES, DriverDraft, Json, SecretDraft
 from airflow_spark_lifecycle.backends.native.environment import add_environment
 from airflow_spark_lifecycle.backends.native.gate import hold_until_launched
 from airflow_spark_lifecycle.backends.native.job import SparkJob
@@ -22,21 +23,27 @@ from airflow_spark_lifecycle.backends.native.metadata import APP_ID_LABEL, add_m
 from airflow_spark_lifecycle.backends.native.network import add_network
 from airflow_spark_lifecycle.backends.native.refusals import refuse_unsupported
 from airflow_spark_lifecycle.backends.native.settings import note_settings, read_setting
-from airflow_spark_lifecycle.backends.native.version import SparkVersion, spark_version
+from airflow_spark_lifecycle.backends.native.version import spark_version
 from airflow_spark_lifecycle.backends.protocol import Submission, TrackingMetadata
+from airflow_spark_lifecycle.backends.secret_values import EXECUTOR_STARTUP, SecretMover
 from airflow_spark_lifecycle.errors import ManifestError
-from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, NETWORK_POLICIES, SECRETS, SERVICES
+from airflow_spark_lifecycle.kube.resources import NETWORK_POLICIES, SECRETS, SERVICES
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.pod_memory import Part, PodMemory, Role, format_size, read_pod_memory, setting_of
-from airflow_spark_lifecycle.model.secrets import REDACTION_REGEX, Secrecy
+from airflow_spark_lifecycle.model.secrets import REDACTION_REGEX, KnownSecrets
 from airflow_spark_lifecycle.model.spark_settings import PROPERTIES, Setting
 
-_RESOURCES = {resource.kind: resource for resource in (CONFIG_MAPS, NETWORK_POLICIES, SECRETS, SERVICES)}
+_RESOURCES = {resource.kind: resource for resource in (NETWORK_POLICIES, SECRETS, SERVICES)}
+# The driver makes its executors' pods of these.
+_FOR_EXECUTOR_PODS = ("spark.kubernetes.executor.", "spark.executor.", "spark.executorEnv.")
 
 
 @dataclass(frozen=True, slots=True)
 class DriverPodBuilder:
     job: SparkJob = field(repr=False)
+    known: KnownSecrets = field(default_factory=KnownSecrets)
+    auth_key: str = field(default_factory=secrets.token_hex, repr=False)
+    """Two tries have different keys. Only the Secret holds it, and only one of them can create that."""
     backend: Native = field(default_factory=Native, init=False)
 
     def build(self, tracking: TrackingMetadata) -> Submission:
@@ -46,6 +53,8 @@ class DriverPodBuilder:
             namespace=tracking.namespace,
             submission_id=tracking.submission,
             labels=tracking.labels,
+            known=self.known,
+            auth_key=self.auth_key,
         )
         add_tracking_metadata(plan.pod, tracking, hold=tracking.hold)
         note_settings(plan.pod, merged_conf(self.job), is_jvm=self._is_jvm)
@@ -56,10 +65,7 @@ class DriverPodBuilder:
         if tracking.active_deadline_seconds:
             add_active_deadline(plan.pod, tracking.active_deadline_seconds)
         hold_until_launched(plan.pod)
-        dependents = [(_RESOURCES[each["kind"]], each) for each in plan.dependents]
-        # A new image tag alone must not fail a job whose Role has no rule for NetworkPolicies.
-        optional = frozenset() if plan.spark.given else frozenset({NETWORK_POLICIES})
-        return Submission(plan.pod, dependents, optional_dependents=optional)
+        return Submission(plan.pod, [(_RESOURCES[each["kind"]], each) for each in plan.dependents])
 
     def read_setting(self, name: str) -> Setting:
         return read_setting(None, name)
@@ -84,17 +90,24 @@ class DriverPodBuilder:
 class DriverPlan:
     pod: Json = field(repr=False)
     dependents: tuple[Json, ...] = field(repr=False)
-    """A ConfigMap, a Secret or both, then the Service and, from Spark 4.2, a NetworkPolicy."""
-    spark: SparkVersion
+    """The Secret, the Service and, from Spark 4.2, a NetworkPolicy."""
 
 
 def plan_driver(
-    job: SparkJob, *, name: str, namespace: str, submission_id: str, labels: Mapping[str, str]
+    job: SparkJob,
+    *,
+    name: str,
+    namespace: str,
+    submission_id: str,
+    labels: Mapping[str, str],
+    known: KnownSecrets,
+    auth_key: str,
 ) -> DriverPlan:
     """Plan a driver pod called `name`. The same arguments always give the same objects.
 
     :param submission_id: 32 hexadecimal digits, from which Spark's application id and the dependents' names derive.
     :param labels: for the pod, its dependents and its executors.
+    :param auth_key: what the driver and its executors know each other by.
     :raises ManifestError: for a setting that is invalid, too large, or can't be honoured.
     """
     if not re.fullmatch(r"[0-9a-f]{32}", submission_id):
@@ -102,8 +115,16 @@ def plan_driver(
     draft = _new_draft(job, name=name, namespace=namespace, app_id=f"spark-{submission_id}")
     dependent_labels = {**labels, APP_ID_LABEL: draft.app_id}
 
-    templates.hide_secret_env(draft, draft.pod, role="driver")
-    templates.add_executor_template(draft, job.executor_pod_template, namespace=namespace)
+    arguments = [job.application, *application_args(job)]
+    settings = [draft.conf, arguments, job.driver_pod_template, job.executor_pod_template]
+    mover = SecretMover(draft.secret, known, settings, draft.conf.get(REDACTION_REGEX))
+
+    mover.move_from_containers(("driver_pod_template",), draft.pod, every_variable=True)
+    templates.add_executor_template(draft, mover, job.executor_pod_template, namespace=namespace)
+    for key in sorted(draft.conf):
+        draft.conf[key], references = mover.for_executors(key, draft.conf[key])
+        draft.conf |= references
+    access.add_authentication(draft, auth_key)
     application = add_application(draft, job)
     add_metadata(draft, labels)
     pod_spec.add_image(draft)
@@ -113,14 +134,14 @@ def plan_driver(
     add_environment(draft, job, is_python=application.language == "python")
     pod_spec.add_volumes(draft, submission_id=submission_id)
     network = add_network(draft, dependent_labels)
-    add_command(draft, job, application)
+    access.redact_in_ui(draft, mover, arguments)
+    add_command(draft, mover, job, application)
 
+    _refuse_credentials(draft, mover, network)
     _check_size(draft.pod)
-    stores = [
-        store.manifest({"namespace": namespace, "labels": dict(dependent_labels)})
-        for store in (draft.config_map, draft.secret)
-    ]
-    return DriverPlan(draft.pod, (*filter(None, stores), *network), draft.spark)
+    secret = draft.secret.manifest({"namespace": namespace, "labels": dependent_labels})
+    assert secret  # It has the properties.
+    return DriverPlan(draft.pod, (secret, *network))
 
 
 def _new_draft(job: SparkJob, *, name: str, namespace: str, app_id: str) -> DriverDraft:
@@ -140,11 +161,17 @@ def _new_draft(job: SparkJob, *, name: str, namespace: str, app_id: str) -> Driv
         app_id=app_id,
         conf=conf,
         pod=templates.initial_pod(job.driver_pod_template, conf, name=name, namespace=namespace),
-        config_map=DataObject("ConfigMap", f"{app_id}-conf"),
-        secret=DataObject("Secret", f"{app_id}-secret"),
-        secrecy=Secrecy(conf.get(REDACTION_REGEX)),
+        secret=SecretDraft(f"{app_id}-secret"),
         spark=spark_version(job.spark_version, conf),
     )
+
+
+def _refuse_credentials(draft: DriverDraft, mover: SecretMover, network: list[Json]) -> None:
+    for key, value in () if is_local(draft.conf) else draft.conf.items():
+        if key.startswith(_FOR_EXECUTOR_PODS) or EXECUTOR_STARTUP.match(key):
+            mover.refuse_credentials(("conf", key), value)
+    for each in (draft.pod, *network):
+        mover.refuse_credentials((each["kind"],), each)
 
 
 def _check_size(pod: Json) -> None:
@@ -152,5 +179,5 @@ def _check_size(pod: Json) -> None:
     if (size := len(json.dumps(pod, ensure_ascii=False).encode(errors="replace"))) > MAX_BYTES:
         raise ManifestError(
             f"The driver pod would take {size:,} bytes, and the limit is {MAX_BYTES:,}. "
-            "Shorten application_args, env_vars or driver_pod_template."
+            "Shorten application_args or driver_pod_template."
         )

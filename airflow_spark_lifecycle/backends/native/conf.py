@@ -13,6 +13,8 @@ Conf = Mapping[str, str]
 
 DRIVER_ENV = "spark.kubernetes.driverEnv."
 EXECUTOR_ENV = "spark.executorEnv."
+DRIVER_REFS = "spark.kubernetes.driver.secretKeyRef."
+EXECUTOR_REFS = "spark.kubernetes.executor.secretKeyRef."
 EXCLUDED_STEPS = "spark.kubernetes.driver.pod.excludedFeatureSteps"
 _STEPS = "org.apache.spark.deploy.k8s.features."
 
@@ -66,6 +68,11 @@ def with_prefix(conf: Conf, prefix: str) -> dict[str, str]:
 
 def image_of(conf: Conf, role: str) -> str | None:
     return conf.get(f"spark.kubernetes.{role}.container.image") or conf.get("spark.kubernetes.container.image")
+
+
+def is_local(conf: Conf) -> bool:
+    """Whether the driver runs the tasks itself, with no executors."""
+    return any(conf.get(key, "").startswith("local") for key in ("spark.master", "spark.kubernetes.driver.master"))
 
 
 def excluded_steps(conf: Conf) -> set[str]:

@@ -1,34 +1,31 @@
-"""The driver pod, its ConfigMap and its Secret, while they are being built."""
+"""The driver pod and its Secret, while they are being built."""
 
 import base64
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
-from airflow_spark_lifecycle.backends.native.conf import DRIVER_ENV
 from airflow_spark_lifecycle.backends.native.values import check_env, literal
 from airflow_spark_lifecycle.backends.native.version import SparkVersion
 from airflow_spark_lifecycle.errors import ManifestError
-from airflow_spark_lifecycle.model.secrets import Secrecy
 
 Json = dict[str, Any]
 
 MAX_BYTES = 1024 * 1024
-"""What Kubernetes allows the values of one ConfigMap or Secret to add up to."""
+"""What Kubernetes allows the values of one Secret to add up to."""
 
 
 @dataclass
-class DataObject:
-    """A ConfigMap or a Secret. `setting` is the argument or property that a value came from, for error messages."""
+class SecretDraft:
+    """`setting` is the argument or property that a value came from, for error messages."""
 
-    kind: Literal["ConfigMap", "Secret"]
     name: str
-    _values: dict[str, str | bytes] = field(default_factory=dict, repr=False)
-    _sizes: dict[str, int] = field(default_factory=dict, repr=False)
+    _values: dict[str, bytes] = field(default_factory=dict, repr=False)
+    _sizes: dict[str, tuple[str, int]] = field(default_factory=dict, repr=False)
 
     def put(self, key: str, value: str | bytes, *, setting: str) -> None:
-        self._values[key] = value
-        self._sizes[setting] = len(_encoded(value))
+        self._values[key] = value.encode() if isinstance(value, str) else value
+        self._sizes[key] = setting, len(self._values[key])
 
     def env_source(self, key: str, value: str, *, setting: str) -> Json:
         self.put(key, value, setting=setting)
@@ -37,33 +34,25 @@ class DataObject:
     def volume_source(self, paths: Mapping[str, str]) -> Json:
         """A volume that shows the given keys, and no others, under the given file names."""
         items = [{"key": key, "path": path, "mode": 0o644} for key, path in paths.items()]
-        if self.kind == "Secret":
-            return {"secret": {"secretName": self.name, "items": items}}
-        return {"configMap": {"name": self.name, "items": items}}
+        return {"secret": {"secretName": self.name, "items": items}}
 
     def manifest(self, metadata: Json) -> Json | None:
         if not self._values:
             return None
         self._check_size()
-        manifest: Json = {
+        return {
             "apiVersion": "v1",
-            "kind": self.kind,
+            "kind": "Secret",
             "metadata": {**metadata, "name": self.name},
             "immutable": True,
+            "data": {key: base64.b64encode(value).decode() for key, value in sorted(self._values.items())},
         }
-        for key, value in sorted(self._values.items()):
-            if self.kind == "ConfigMap" and isinstance(value, str):
-                manifest.setdefault("data", {})[key] = value
-            else:
-                section = "data" if self.kind == "Secret" else "binaryData"
-                manifest.setdefault(section, {})[key] = base64.b64encode(_encoded(value)).decode()
-        return manifest
 
     def _check_size(self) -> None:
-        if (total := sum(self._sizes.values())) > MAX_BYTES:
-            largest = sorted(self._sizes.items(), key=lambda item: -item[1])[:3]
+        if (total := sum(map(len, self._values.values()))) > MAX_BYTES:
+            largest = sorted(self._sizes.values(), key=lambda item: -item[1])[:3]
             raise ManifestError(
-                f"The job's {self.kind} would hold {total:,} bytes, and Kubernetes allows {MAX_BYTES:,}. "
+                f"The job's Secret would hold {total:,} bytes, and Kubernetes allows {MAX_BYTES:,}. "
                 f"The largest parts: {', '.join(f'{setting} ({size:,})' for setting, size in largest)}. "
                 "Put large files in the image or in object storage."
             )
@@ -76,9 +65,7 @@ class DriverDraft:
     app_id: str
     conf: dict[str, str]
     pod: Json
-    config_map: DataObject
-    secret: DataObject
-    secrecy: Secrecy
+    secret: SecretDraft
     spark: SparkVersion
 
     @property
@@ -110,15 +97,3 @@ class DriverDraft:
             raise ManifestError(f"{setting} needs to mount {path!r}, and the driver already has a volume there.")
         volumes.append({"name": name, **source})
         mounts.append({"name": name, "mountPath": path, **options})
-
-
-def is_secret_property(secrecy: Secrecy, key: str, value: str) -> bool:
-    # A label or a volume's path shows in the pod's spec anyway, so a Secret would not hide it.
-    shapes_a_pod = key.startswith("spark.kubernetes.") and not (
-        key.startswith(DRIVER_ENV) or key.endswith(".oauthToken")
-    )
-    return not shapes_a_pod and secrecy.covers(key, value)
-
-
-def _encoded(value: str | bytes) -> bytes:
-    return value.encode() if isinstance(value, str) else value

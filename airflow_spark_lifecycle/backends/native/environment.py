@@ -1,13 +1,20 @@
-"""The environment of the driver and of the executors."""
+"""The environment of the driver and of the executors. Whatever the job gives them goes through the Secret."""
 
-from airflow_spark_lifecycle.backends.native.conf import DRIVER_ENV, EXECUTOR_ENV, with_prefix
+from airflow_spark_lifecycle.backends.native.conf import (
+    DRIVER_ENV,
+    DRIVER_REFS,
+    EXECUTOR_ENV,
+    EXECUTOR_REFS,
+    is_local,
+    with_prefix,
+)
 from airflow_spark_lifecycle.backends.native.draft import DriverDraft
 from airflow_spark_lifecycle.backends.native.job import SparkJob
 from airflow_spark_lifecycle.backends.native.values import as_text, as_text_map, check_env
 from airflow_spark_lifecycle.errors import ManifestError
 
-_DRIVER_REFS = "spark.kubernetes.driver.secretKeyRef."
-_EXECUTOR_REFS = "spark.kubernetes.executor.secretKeyRef."
+# Spark treats these differently if it finds them among the properties.
+_READ_AS_PROPERTIES = ("OMP_NUM_THREADS", "SPARK_EXECUTOR_DIRS")
 _MANAGED = {
     "SPARK_CONF_DIR": "the driver's properties are mounted there",
     "SPARK_DRIVER_BIND_ADDRESS": "it is the pod's address",
@@ -27,13 +34,13 @@ def add_environment(draft: DriverDraft, job: SparkJob, *, is_python: bool) -> No
     _add_executor_env(draft)
     for name, value in sorted(secret_env.items()):
         draft.add_secret_env(name, value, key=f"env.{name}", setting=f"secret_env[{name!r}]")
-        draft.conf[_EXECUTOR_REFS + name] = f"{draft.secret.name}:env.{name}"
+        draft.conf[EXECUTOR_REFS + name] = f"{draft.secret.name}:env.{name}"
     if is_python:
         _add_interpreters(draft)
 
 
 def _check_names(draft: DriverDraft, secret_env: dict[str, str]) -> None:
-    for prefixes, managed in (((DRIVER_ENV, _DRIVER_REFS), _MANAGED), ((EXECUTOR_ENV, _EXECUTOR_REFS), {})):
+    for prefixes, managed in (((DRIVER_ENV, DRIVER_REFS), _MANAGED), ((EXECUTOR_ENV, EXECUTOR_REFS), {})):
         settings = [(name, f"secret_env[{name!r}]") for name in secret_env]
         settings += [
             (name, _described(prefix, name)) for prefix in prefixes for name in with_prefix(draft.conf, prefix)
@@ -47,43 +54,30 @@ def _check_names(draft: DriverDraft, secret_env: dict[str, str]) -> None:
 
 
 def _add_references(draft: DriverDraft) -> None:
-    for prefix in (_DRIVER_REFS, _EXECUTOR_REFS):
+    for prefix in (DRIVER_REFS, EXECUTOR_REFS):
         for name, reference in with_prefix(draft.conf, prefix).items():
             check_env(prefix + name, name, "")
             secret, _, key = reference.partition(":")
             if not secret or not key or ":" in key:
                 raise ManifestError(f"{prefix}{name} must have the form secret-name:key.")
-            if prefix == _DRIVER_REFS:
+            if prefix == DRIVER_REFS:
                 draft.add_env_from(name, {"secretKeyRef": {"name": secret, "key": key}})
 
 
 def _add_driver_env(draft: DriverDraft) -> None:
     for name, value in with_prefix(draft.conf, DRIVER_ENV).items():
-        setting = _described(DRIVER_ENV, name)
-        if _is_secret(draft, DRIVER_ENV, name, value):
-            draft.add_secret_env(name, value, key=f"driver-env.{name}", setting=setting)
-            del draft.conf[DRIVER_ENV + name]
-        else:
-            check_env(setting, name, value)
-            draft.add_env(name, value)
+        draft.add_secret_env(name, value, key=f"driver-env.{name}", setting=_described(DRIVER_ENV, name))
+        del draft.conf[DRIVER_ENV + name]
 
 
 def _add_executor_env(draft: DriverDraft) -> None:
-    """Spark copies these into executor pods as they are, so a secret or a `$` goes through the Secret instead."""
+    """Spark would copy the properties into executor pods. With no executors, only they reach Python's workers."""
     for name, value in with_prefix(draft.conf, EXECUTOR_ENV).items():
         check_env(EXECUTOR_ENV + name, name, value)
-        is_secret = _is_secret(draft, EXECUTOR_ENV, name, value)
-        if is_secret or "$" in value:
+        if not is_local(draft.conf) and name not in _READ_AS_PROPERTIES:
             draft.secret.put(f"executor-env.{name}", value, setting=EXECUTOR_ENV + name)
-            # Spark lists references last, so this one wins over the plain value.
-            draft.conf[_EXECUTOR_REFS + name] = f"{draft.secret.name}:executor-env.{name}"
-        if is_secret:
+            draft.conf[EXECUTOR_REFS + name] = f"{draft.secret.name}:executor-env.{name}"
             del draft.conf[EXECUTOR_ENV + name]
-
-
-def _is_secret(draft: DriverDraft, prefix: str, name: str, value: str) -> bool:
-    """`spark.redaction.regex` may match either the variable's name or the property's."""
-    return draft.secrecy.covers(name, value) or draft.secrecy.covers(prefix + name, value)
 
 
 def _add_interpreters(draft: DriverDraft) -> None:

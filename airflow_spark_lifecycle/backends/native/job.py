@@ -36,9 +36,7 @@ class SparkJob:
     exclude_packages: CommaList = None
     repositories: CommaList = None
     shipped_files: Mapping[str, bytes] | None = None
-    """Small files that reach the driver in a ConfigMap, by file name."""
-    ships_in_secret: bool = False
-    """They reach it in the Secret instead, because one was rendered and may hold anything."""
+    """Small files that reach the driver in its Secret, by file name."""
 
     driver_class_path: str | None = None
     driver_memory: str | None = None

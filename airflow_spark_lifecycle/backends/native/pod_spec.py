@@ -10,6 +10,7 @@ from airflow_spark_lifecycle.backends.native.conf import (
     flag,
     image_of,
     integer,
+    is_local,
     mebibytes,
     quantity,
     split,
@@ -36,7 +37,7 @@ _TYPES = {
 def add_image(draft: DriverDraft) -> None:
     conf = draft.conf
     draft.container["image"] = draft.spark.fill_in(_image(conf, "driver"))
-    if not any(conf.get(key, "").startswith("local") for key in ("spark.master", "spark.kubernetes.driver.master")):
+    if not is_local(conf):
         _image(conf, "executor")
     policy = choice(conf, "spark.kubernetes.container.image.pullPolicy", "IfNotPresent", "Always", "Never")
     draft.container["imagePullPolicy"] = policy

@@ -37,7 +37,7 @@ REFUSED = {
     "spark.kubernetes.authenticate.driver.caCertFile": _CREDENTIALS,
     "spark.kubernetes.authenticate.driver.client*File": _CREDENTIALS,
     "spark.kubernetes.driver.pod.featureSteps": "feature steps need a JVM; use driver_pod_template",
-    "spark.kubernetes.file.upload.path": "small local files are sent in a ConfigMap; give the URI of others",
+    "spark.kubernetes.file.upload.path": "small local files are sent in a Secret; give the URI of others",
     "spark.kubernetes.kerberos.krb5.path": "use spark.kubernetes.kerberos.krb5.configMapName",
     "spark.kubernetes.driver.podTemplateFile": "give a file on the worker, or driver_pod_template",
     "spark.kubernetes.executor.podTemplateFile": "give a file on the worker, or executor_pod_template",

@@ -6,7 +6,7 @@ from typing import Any
 
 from airflow_spark_lifecycle.backends.native.conf import Conf
 from airflow_spark_lifecycle.backends.native.draft import DriverDraft, Json
-from airflow_spark_lifecycle.backends.native.values import check_env
+from airflow_spark_lifecycle.backends.secret_values import SecretMover
 from airflow_spark_lifecycle.errors import ManifestError
 
 _DEFAULT_MESSAGE_PATH = "/dev/termination-log"
@@ -62,32 +62,22 @@ def termination_message_path(template: Mapping[str, Any] | None, conf: Conf) -> 
     return container.get("terminationMessagePath") or _DEFAULT_MESSAGE_PATH
 
 
-def add_executor_template(draft: DriverDraft, template: Mapping[str, Any] | None, *, namespace: str) -> None:
+def add_executor_template(
+    draft: DriverDraft, mover: SecretMover, template: Mapping[str, Any] | None, *, namespace: str
+) -> None:
     if template is None:
         return
     setting = "executor_pod_template"
     pod = read_template(setting, template, namespace)
     spark_container(pod, draft.conf, "executor")
-    hide_secret_env(draft, pod, role="executor")
+    # The file is in the Secret, but the driver makes pods of it.
+    mover.move_from_containers((setting,), pod, every_variable=True)
+    mover.refuse_credentials((setting,), pod)
     # JSON is YAML too, and leaves Spark's parser no string to mistake for a number or a boolean.
-    draft.config_map.put("executor-pod-template", json.dumps(pod, sort_keys=True), setting=setting)
-    source = draft.config_map.volume_source({"executor-pod-template": _EXECUTOR_TEMPLATE_FILE})
+    draft.secret.put("executor-pod-template", json.dumps(pod, sort_keys=True), setting=setting)
+    source = draft.secret.volume_source({"executor-pod-template": _EXECUTOR_TEMPLATE_FILE})
     draft.mount("pod-template-volume", source, _EXECUTOR_TEMPLATE_DIR, setting=setting)
     draft.conf["spark.kubernetes.executor.podTemplateFile"] = f"{_EXECUTOR_TEMPLATE_DIR}/{_EXECUTOR_TEMPLATE_FILE}"
-
-
-def hide_secret_env(draft: DriverDraft, pod: Json, *, role: str) -> None:
-    """Move values that look secret to the Secret. One with `$(VAR)` stays, since Kubernetes must expand it."""
-    containers = [*pod["spec"].get("containers", []), *pod["spec"].get("initContainers", [])]
-    for index, container in enumerate(containers):
-        for variable in container.get("env", []):
-            name, value = variable.get("name", ""), variable.get("value", "")
-            if value and "$(" not in value.replace("$$", "") and draft.secrecy.covers(name, value):
-                setting = f"{name} in container {index} of {role}_pod_template"
-                check_env(setting, name, value)
-                variable["valueFrom"] = draft.secret.env_source(
-                    f"{role}-template.{index}.{name}", variable.pop("value").replace("$$", "$"), setting=setting
-                )
 
 
 def spark_container(pod: Json, conf: Conf, role: str) -> int:

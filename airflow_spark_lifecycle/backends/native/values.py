@@ -42,7 +42,7 @@ def check_argument(setting: str, text: str) -> None:
             f"{setting} has to go on the driver's command line, from which Spark's launcher would delete its "
             "carriage return. Remove that, or pass the value in an environment variable."
         )
-    _check_exec_string(setting, text)
+    check_exec_string(setting, text)
 
 
 def check_env(setting: str, name: str, value: str) -> None:
@@ -50,7 +50,7 @@ def check_env(setting: str, name: str, value: str) -> None:
         raise ManifestError(
             f"{setting}: a variable's name takes letters, digits, '_', '-' and '.', and no digit first."
         )
-    _check_exec_string(setting, f"{name}={value}")
+    check_exec_string(setting, f"{name}={value}")
 
 
 def check_label(setting: str, key: str, value: str) -> None:
@@ -67,7 +67,7 @@ def check_metadata_key(setting: str, key: str) -> None:
         raise ManifestError(f"{setting}: {key!r} is not a valid key for a label or an annotation.")
 
 
-def _check_exec_string(setting: str, text: str) -> None:
+def check_exec_string(setting: str, text: str) -> None:
     if "\0" in text:
         raise ManifestError(f"{setting} holds a NUL character, which can't be handed to a process.")
     if len(text.encode()) >= _MAX_EXEC_STRING_BYTES:

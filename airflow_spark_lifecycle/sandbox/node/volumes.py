@@ -68,7 +68,9 @@ class Volumes:
         for container in pod["spec"]["containers"]:
             if any(mount["name"] == volume for mount in container.get("volumeMounts") or ()):
                 if Path(path).name == "spark.properties":
-                    return rewrite_paths(content.decode(errors="replace"), self.places(container)).encode()
+                    # Every driver has a local master here, with which Spark refuses a key in a file.
+                    text = re.sub(r"(?m)^spark\.authenticate\.secret\.file=.*\n", "", content.decode(errors="replace"))
+                    return rewrite_paths(text, self.places(container)).encode()
                 if path.endswith(".py"):  # So that a job's result doesn't go to the machine's own /dev.
                     place = {container["terminationMessagePath"]: self._message_files[container["name"]]}
                     text = rewrite_paths(content.decode(errors="surrogateescape"), place)

@@ -25,7 +25,6 @@ def settings(world, job):
         "service_account": world.tier.service_account or ("spark" if world.tier.has_stand_in_operators else None),
         "driver_memory": "512m",
         "conf": {"spark.kubernetes.driver.request.cores": "10m"},
-        # So that every kind of dependent is there.
         "secret_env": {"PASSPHRASE": "open sesame"},
         "driver_pod_template": job.pod_template(world, "spark-kubernetes-driver"),
     }
