@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from airflow_spark_lifecycle.errors import ManifestError as ManifestError
     from airflow_spark_lifecycle.exceptions import SparkInfrastructureError as SparkInfrastructureError
     from airflow_spark_lifecycle.exceptions import SparkJobError as SparkJobError
+    from airflow_spark_lifecycle.exceptions import SparkResultError as SparkResultError
     from airflow_spark_lifecycle.exceptions import SparkTaskError as SparkTaskError
     from airflow_spark_lifecycle.hooks.spark_application import SparkApplicationHook as SparkApplicationHook
     from airflow_spark_lifecycle.operators.spark_application import SparkApplicationOperator as SparkApplicationOperator
@@ -27,6 +28,7 @@ _MODULES = {
     "SparkApplicationTrigger": "triggers.spark_application",
     "SparkInfrastructureError": "exceptions",
     "SparkJobError": "exceptions",
+    "SparkResultError": "exceptions",
     "SparkNativeOperator": "operators.spark_native",
     "SparkProfile": "backends.profile",
     "SparkSweepOperator": "operators.sweep",

@@ -7,6 +7,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -15,6 +16,7 @@ from airflow.triggers.base import BaseTrigger
 from packaging.version import Version
 
 from airflow_spark_lifecycle.model.identity import TaskIdentity
+from airflow_spark_lifecycle.model.job_result import LARGEST_NUMBER, fits_float
 from airflow_spark_lifecycle.model.secrets import KnownSecrets, longest_first
 from airflow_spark_lifecycle.model.stored import storable
 from airflow_spark_lifecycle.model.wait_spec import CLEARED, DELETED
@@ -290,6 +292,23 @@ def masked(text: str) -> str:
 
 def push_xcom(ti: Any, key: str, value: Any) -> None:
     ti.xcom_push(key=key, value=storable(value))
+
+
+def with_every_digit(value: Any) -> Any:
+    """A job's result, for an XCom. Airflow sends a whole `Decimal` as an integer, and once sent any other as a float.
+
+    Where that would fail or round, this gives Airflow's older notation, which every version reads as that `Decimal`.
+    """
+    match value:
+        case dict():
+            return {key: with_every_digit(each) for key, each in value.items()}
+        case list() | tuple():
+            return type(value)(map(with_every_digit, value))
+        case set() | frozenset() if with_every_digit(members := list(value)) != members:
+            return {"__type": f"builtins.{type(value).__name__}", "__var": with_every_digit(members)}
+        case Decimal() if value.copy_abs() > LARGEST_NUMBER or (AIRFLOW_VERSION < (3, 4, 1) and not fits_float(value)):
+            return {"__type": "decimal.Decimal", "__var": str(value)}
+    return value
 
 
 def push_xcom_from_trigger(ti: Any, key: str, value: Any) -> None:

@@ -20,5 +20,9 @@ class SparkJobError(SparkTaskError):
     """The job ran and failed by itself. Running it again unchanged is likely to fail again."""
 
 
+class SparkResultError(SparkJobError):
+    """The job succeeded, but its result can't be handed on as it was written. The task is not retried."""
+
+
 class SparkInfrastructureError(SparkTaskError):
     """The job could not start, was stopped, or was lost."""

@@ -68,9 +68,9 @@ def call_of(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) 
         ) from None
     try:
         for parameter, value in given.arguments.items():
-            given.arguments[parameter] = as_json(value, f"the argument {parameter}")
+            given.arguments[parameter] = as_json(value, f"the argument {parameter}", keeps_tuples=False)
     except (NotJson, RecursionError) as error:
-        raise ManifestError(f"{name}: {error}") from None
+        raise ManifestError(f"{name}: {error}.") from None
     return json.dumps({"function": function.__code__.co_name, "args": given.args, "kwargs": given.kwargs}).encode()
 
 

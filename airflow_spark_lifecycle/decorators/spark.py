@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from importlib.resources import files
 from typing import Any
+
+import pendulum
 
 from airflow_spark_lifecycle.backends.native.application import SHIPPED_FILES_DIR
 from airflow_spark_lifecycle.backends.native.conf import merged_conf
@@ -14,11 +17,10 @@ from airflow_spark_lifecycle.backends.native.job import SparkJob
 from airflow_spark_lifecycle.backends.native.templates import termination_message_path
 from airflow_spark_lifecycle.compat import DecoratedOperator, XComPushMixin, after_expanding, task_decorator_factory
 from airflow_spark_lifecycle.decorators.function import Function, call_of, source_of, without_spark_parameter
-from airflow_spark_lifecycle.exceptions import SparkJobError, SparkTaskError
+from airflow_spark_lifecycle.decorators.runner import READERS, from_json
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
-from airflow_spark_lifecycle.model.job_result import JobResult
+from airflow_spark_lifecycle.model.job_result import JobResult, UnusableResult, read_job_result
 from airflow_spark_lifecycle.model.outcome import Outcome
-from airflow_spark_lifecycle.model.stored import storable
 from airflow_spark_lifecycle.operators.spark_native import SparkNativeOperator
 from airflow_spark_lifecycle.tasks.spare_tries import spare_arguments_for_mapping
 
@@ -53,37 +55,36 @@ class _SparkDecoratedOperator(DecoratedOperator, SparkNativeOperator, XComPushMi
         return replace(job, conf=conf, application_args=arguments)
 
     def _job_result(self, outcome: Outcome) -> JobResult | None:
-        """The runner wraps what the function returns. `_result` raises if there is nothing to unwrap."""
-        match super()._job_result(outcome):
-            case JobResult({"version": _, "result": result}) as wrapped:
-                return replace(wrapped, value=result)
-        return None
+        if where := outcome.secret_in_result:
+            outcome = replace(outcome, secret_in_result=where.replace("result['result']", "result", 1))
+        job_result = read_job_result(outcome, _unwrap)
+        if job_result is None and outcome.succeeded:
+            why = "either the function exited instead of returning, or the pod was removed before it was read"
+            job_result = JobResult(problem=f"the driver left none, so {why}")
+        return job_result if self.do_xcom_push or not (job_result and job_result.problem) else None
 
-    def _result(self, result: MonitorResult) -> Any:
-        if not self.do_xcom_push:
-            return None
-        text, name = result.outcome.termination_message, self.python_callable.__name__
-        outcome = result.outcome.to_xcom()
-        try:
-            message = json.loads(text or "")
-        except ValueError:
-            message = None
-        match message:
-            case {"version": _, "result": result} if storable(result) == result:
-                return result
-            case {"version": _, "result": _}:
-                problem = f"{name} ran to its end, but its result has a character or number that Airflow can't store."
-                raise SparkJobError(problem, outcome)
-            case {"version": _, "error": error}:
-                problem = f"{name} ran to its end, but its result can't be returned: {error}"
-                raise SparkJobError(problem, outcome)
-        why = (
-            f"Its termination message, of {len(text.encode()):,} bytes, is cut short or was overwritten. "
-            "Kubernetes shares 12 KiB equally among a pod's containers, so with more than three, return less."
-            if text
-            else "Either the function exited instead of returning, or the pod was removed before it was read."
-        )
-        raise SparkTaskError(f"The driver of {name} succeeded, but left no readable result. {why}", outcome)
+    def _return_value(self, result: MonitorResult, job_result: JobResult | None) -> Any:
+        return job_result.value if job_result and self.do_xcom_push else None
+
+
+def _unwrap(message: Any) -> Any:
+    """What the function returned, from what the runner wrote."""
+    match message:
+        case {"version": 1, "result": result}:
+            return result
+        case {"version": _, "result": result}:
+            with suppress(ValueError, TypeError, ArithmeticError):
+                return from_json(result, {**READERS, "$datetime": _datetime})
+        case {"version": _, "error": error}:
+            raise UnusableResult(str(error).rstrip("."))
+    raise UnusableResult("something has overwritten the driver's termination message")
+
+
+def _datetime(text: str) -> datetime:
+    """Older versions of Airflow can store pendulum's fixed offsets, but not Python's."""
+    moment = datetime.fromisoformat(text)
+    offset = moment.utcoffset()
+    return moment.replace(tzinfo=pendulum.FixedTimezone(int(offset.total_seconds()))) if offset else moment
 
 
 def spark_on_kubernetes_task(
@@ -91,8 +92,8 @@ def spark_on_kubernetes_task(
 ) -> Any:
     """Runs a function as a Spark driver. Its first parameter, `spark`, gets the SparkSession.
 
-    Its other arguments and its result are JSON, and the result takes at most 4 KiB. It can use no name from outside
-    itself. Any other keyword argument is `SparkNativeOperator`'s.
+    Its other arguments and its result are JSON, dates, times, decimals and sets, and the result takes under 4 KiB.
+    It can use no name from outside itself. Any other keyword argument is `SparkNativeOperator`'s.
     """
 
     def decorate(function: Function) -> Any:

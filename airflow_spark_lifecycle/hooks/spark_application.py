@@ -28,7 +28,9 @@ from airflow_spark_lifecycle.lifecycle.observers.status_log import StatusLogger
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model import names
 from airflow_spark_lifecycle.model.driver import driver_key, read_driver, select_driver
+from airflow_spark_lifecycle.model.job_result import read_job_result, without_secret
 from airflow_spark_lifecycle.model.observed_state import belongs
+from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.stored import storable
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, WaitSpec
 
@@ -89,22 +91,32 @@ class SparkApplicationHook(BaseHook):
     def wait_for_application(
         self, name: str, namespace: str | None = None, api_version: str = DEFAULT_API_VERSION, *, get_logs: bool = False
     ) -> dict[str, Any]:
-        """Return the outcome as in XCom. Records how the driver ended and removes our finalizer; deletes nothing."""
+        """Return the outcome as in XCom, with `result` if the job has written one that arrives whole.
+
+        Records how the driver ended and removes our finalizer; deletes nothing.
+        """
         wait_spec, task_log = WaitSpec(self._target(name, namespace, api_version), WaitRole.RECORDER), TaskLog(self.log)
         logs = DriverLogs(LogOptions(get_logs, catch_up_seconds=settings.seconds("log_catch_up_seconds")), task_log)
         observers = [StatusLogger(task_log, shows_logs=get_logs), logs, LogEndReader(task_log)]
         read_secrets = partial(SecretsInTask(task_log).read, wait_spec)
 
-        async def wait(cluster: Cluster) -> dict[str, Any]:
+        async def wait(cluster: Cluster) -> Outcome:
             executors = ExecutorWatch(cluster, wait_spec, task_log, logs)
             monitor = Monitor(cluster, wait_spec, task_log, observers, read_secrets, executors)
             result = await logs.read_rest(cluster.client, await monitor.wait(doubts_credentials=True), read_secrets)
             with only_warning(result.findings, task_log):
                 masked = result.with_texts(compat.masked)
-                return (await explain(cluster.client, masked)).to_xcom()
-            return result.outcome.to_xcom()
+                return await explain(cluster.client, masked)
+            return result.outcome
 
-        return dict(storable(self._cluster.call(wait).run()))
+        outcome = without_secret(self._cluster.call(wait).run(), compat.known_secrets().credentials)
+        returned = dict(storable(outcome.to_xcom()))
+        if (job_result := read_job_result(outcome)) is not None:
+            if job_result.problem:
+                task_log.warning(f"The outcome has no result: {job_result.problem}.")
+            else:
+                returned["result"] = job_result.value
+        return returned
 
     def delete_application(
         self, name: str, namespace: str | None = None, api_version: str = DEFAULT_API_VERSION

@@ -9,6 +9,7 @@ from airflow_spark_lifecycle.model import attempts as judging
 from airflow_spark_lifecycle.model import diagnosis
 from airflow_spark_lifecycle.model.application import OPERATOR_PATIENCE_SECONDS, Application, Stage, SubmitJob
 from airflow_spark_lifecycle.model.driver import Driver, Events, select_driver
+from airflow_spark_lifecycle.model.job_result import without_secret
 from airflow_spark_lifecycle.model.outcome import Attempt, EndState
 from airflow_spark_lifecycle.model.secrets import KnownSecrets, longest_first, redact
 from airflow_spark_lifecycle.model.stored import Time, after
@@ -222,6 +223,7 @@ class StateTracker:
             if driver.ended and unexplained and judging.may_have_been_stopped(driver):
                 awaiting_events.append(driver)
             elif attempt := self._judge_one(driver, driver.uid in present, now):
+                attempt = without_secret(attempt, self.known_secrets.credentials)
                 attempts.append(replace(attempt, end_state=self._with_our_reason(attempt.end_state)))
         return attempts, awaiting_events
 

@@ -115,6 +115,7 @@ class Attempt:
     started_at: Time | None = None
     spark_application_id: str | None = None
     termination_message: str | None = field(default=None, repr=False)
+    secret_in_result: str | None = None
 
     def to_json(self) -> Json:
         return {
@@ -126,6 +127,7 @@ class Attempt:
             "start_time": format_time(self.started_at),
             "spark_application_id": self.spark_application_id,
             **({"termination_message": self.termination_message} if self.termination_message else {}),
+            **({"secret_in_result": self.secret_in_result} if self.secret_in_result else {}),
         }
 
     @classmethod
@@ -139,6 +141,7 @@ class Attempt:
             parse_time(data.get("start_time")),
             data.get("spark_application_id"),
             data.get("termination_message"),
+            data.get("secret_in_result"),
         )
 
 
@@ -160,6 +163,8 @@ class Outcome:
     """What to try after a failure, once it has been diagnosed."""
     launches: int = 1
     """One more than the relaunches with more memory."""
+    secret_in_result: str | None = None
+    """Under which key the termination message held a credential. The message is then kept nowhere."""
 
     @property
     def succeeded(self) -> bool:
@@ -181,7 +186,8 @@ class Outcome:
         }
 
     def to_json(self) -> Json:
-        return {**self.to_xcom(), "termination_message": self.termination_message}
+        withheld = {"secret_in_result": self.secret_in_result} if self.secret_in_result else {}
+        return {**self.to_xcom(), "termination_message": self.termination_message, **withheld}
 
     @classmethod
     def from_json(cls, data: Json) -> Outcome:
@@ -197,6 +203,7 @@ class Outcome:
             data.get("termination_message"),
             data.get("advice"),
             data.get("launches") or 1,
+            data.get("secret_in_result"),
         )
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from airflow_spark_lifecycle.model import attempts, diagnosis, metadata_keys, names
 from airflow_spark_lifecycle.model.application import Application, Stage
 from airflow_spark_lifecycle.model.driver import Driver
+from airflow_spark_lifecycle.model.job_result import without_secret
 from airflow_spark_lifecycle.model.observed_state import ObservedState
 from airflow_spark_lifecycle.model.outcome import Attempt, Cause, EndState, Outcome, State
 from airflow_spark_lifecycle.model.secrets import redact
@@ -282,8 +283,8 @@ def _about_live_driver(outcome: Outcome, driver: Driver) -> Outcome:
 
 def _about_attempt(observed: ObservedState, outcome: Outcome, attempt: Attempt) -> Outcome:
     driver = observed.driver_of(attempt)
-    termination = driver.termination if driver and outcome.succeeded else None
-    return replace(
+    termination = driver.termination if driver and outcome.succeeded and not attempt.secret_in_result else None
+    outcome = replace(
         outcome,
         exit_code=attempt.exit_code,
         started_at=attempt.started_at,
@@ -291,4 +292,7 @@ def _about_attempt(observed: ObservedState, outcome: Outcome, attempt: Attempt) 
         spark_application_id=attempt.spark_application_id or outcome.spark_application_id,
         # An earlier release may have recorded the attempt, without its message.
         termination_message=attempt.termination_message or (termination.message if termination else None) or None,
+        secret_in_result=attempt.secret_in_result,
     )
+    # The sweeper records a message without knowing the job's secrets.
+    return without_secret(outcome, observed.credentials)

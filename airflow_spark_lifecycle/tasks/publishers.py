@@ -1,7 +1,8 @@
-"""Publishers tell Airflow about a job, as in XComs and metrics. Their errors never change the task's state."""
+"""Publishers tell Airflow about a job, as in XComs and metrics. Only `RequiredXComs` can fail a try."""
 
 from __future__ import annotations
 
+import json
 from datetime import timedelta
 from typing import Any
 
@@ -13,9 +14,10 @@ from airflow_spark_lifecycle.links import Links
 from airflow_spark_lifecycle.model.job_result import JobResult
 from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.report_text import report_lines
+from airflow_spark_lifecycle.model.secrets import redact
 from airflow_spark_lifecycle.model.stored import Json, Time, storable
 from airflow_spark_lifecycle.model.wait_spec import WaitRole, WaitSpec
-from airflow_spark_lifecycle.tasks.results import OUTCOME_KEY, RESULT_KEY
+from airflow_spark_lifecycle.tasks.results import OUTCOME_KEY, RESULT_KEY, result_entry
 from airflow_spark_lifecycle.triggers.measurement import REPORT_KEY
 
 
@@ -49,19 +51,36 @@ def publishers_for(context: Any, links: Links, task_log: TaskLog) -> list[Publis
     ]
 
 
+class RequiredXComs(Publisher):
+    """The outcome and the result, which other tasks rely on. The worker raises `error` once it has cleaned up."""
+
+    def __init__(self, ti: Any, task_log: TaskLog) -> None:
+        self._ti, self._task_log = ti, task_log
+        self.error: Exception | None = None
+
+    def finished(self, wait_spec: WaitSpec, outcome: Outcome) -> None:
+        self._push(OUTCOME_KEY, storable(outcome.to_xcom()))
+
+    def result_read(self, outcome: Outcome, job_result: JobResult | None) -> None:
+        if job_result is not None and job_result.problem is None:
+            self._push(RESULT_KEY, compat.with_every_digit(job_result.value))
+
+    def _push(self, key: str, value: Any) -> None:
+        try:
+            self._ti.xcom_push(key=key, value=value)
+        except Exception as error:
+            self._task_log.warning(redact(f"Airflow did not store the XCom {key}: {error!r}"))
+            self.error = error
+
+
 class XComPublisher(Publisher):
     def __init__(self, ti: Any) -> None:
         self._ti = ti
 
     def finished(self, wait_spec: WaitSpec, outcome: Outcome) -> None:
-        compat.push_xcom(self._ti, OUTCOME_KEY, outcome.to_xcom())
         if outcome.driver_pod is not None:
             compat.push_xcom(self._ti, "pod_name", outcome.driver_pod)
             compat.push_xcom(self._ti, "pod_namespace", outcome.namespace)
-
-    def result_read(self, outcome: Outcome, job_result: JobResult | None) -> None:
-        if job_result is not None:
-            compat.push_xcom(self._ti, RESULT_KEY, job_result.value)
 
     def measured(self, wait_spec: WaitSpec, report: Json) -> None:
         compat.push_xcom(self._ti, REPORT_KEY, report)
@@ -84,8 +103,13 @@ class AssetPublisher(Publisher):
 
     def result_read(self, outcome: Outcome, job_result: JobResult | None) -> None:
         for event in compat.outlet_asset_events(self._context):
-            ours = {OUTCOME_KEY: outcome.to_xcom(), RESULT_KEY: job_result and job_result.value}
-            event.extra = {**storable(ours), **event.extra}
+            result = json.loads(json.dumps(result_entry(job_result), default=_as_plain_json))
+            event.extra = {OUTCOME_KEY: storable(outcome.to_xcom()), **result, **event.extra}
+
+
+def _as_plain_json(value: Any) -> Any:
+    """An event's `extra` has no notation for other types."""
+    return list(value) if isinstance(value, set | frozenset) else str(value)
 
 
 class LinkPublisher(Publisher):

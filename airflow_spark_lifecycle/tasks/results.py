@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from airflow_spark_lifecycle import compat
-from airflow_spark_lifecycle.exceptions import SparkInfrastructureError, SparkJobError, SparkTaskError
+from airflow_spark_lifecycle.exceptions import SparkInfrastructureError, SparkJobError, SparkResultError, SparkTaskError
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.model import diagnosis
 from airflow_spark_lifecycle.model.driver_failure import QUOTE_LEAD
-from airflow_spark_lifecycle.model.job_result import JobResult, read_job_result
+from airflow_spark_lifecycle.model.job_result import JobResult
 from airflow_spark_lifecycle.model.outcome import Outcome, State
 from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, storable
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitSpec
@@ -27,10 +27,11 @@ def return_value(target: ApplicationRef, outcome: Outcome | None) -> Json:
     return {**fields, "apiVersion": target.api_version, "metadata": metadata}
 
 
-def job_result(outcome: Outcome) -> JobResult | None:
-    """None if the job has written none."""
-    message = outcome.termination_message
-    return read_job_result(storable(message), compat.masked) if message and not message.isspace() else None
+def result_entry(job_result: JobResult | None) -> Json:
+    """Null says that the job wrote nothing. For a result that was left out there is no key, so that a reader fails."""
+    if job_result is None:
+        return {RESULT_KEY: None}
+    return {} if job_result.problem else {RESULT_KEY: job_result.value}
 
 
 def push_wait_spec(ti: Any, wait_spec: WaitSpec) -> None:
@@ -66,3 +67,11 @@ def failure(result: MonitorResult) -> SparkTaskError:
         lines.append(f"What to try: {outcome.advice}")
     is_jobs_own = outcome.end_state.cause in diagnosis.JOBS_OWN_CAUSES
     return (SparkJobError if is_jobs_own else SparkInfrastructureError)("\n".join(lines), outcome.to_xcom())
+
+
+def unusable_result(outcome: Outcome, job_result: JobResult) -> SparkResultError:
+    message = (
+        f"Spark application {outcome.namespace}/{outcome.application_name} succeeded, but its result can't be handed "
+        f"on: {job_result.problem}. The job is not run again unless you clear the task."
+    )
+    return SparkResultError(message, outcome.to_xcom())

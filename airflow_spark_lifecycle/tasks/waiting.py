@@ -10,7 +10,7 @@ from typing import Any
 from airflow_spark_lifecycle import compat, settings
 from airflow_spark_lifecycle.compat import AirflowTaskTimeout, conf, get_current_context
 from airflow_spark_lifecycle.errors import ManifestError
-from airflow_spark_lifecycle.exceptions import SparkTaskError
+from airflow_spark_lifecycle.exceptions import SparkResultError, SparkTaskError
 from airflow_spark_lifecycle.hooks.blocking import BlockingCluster
 from airflow_spark_lifecycle.hooks.connection import DEFAULT_CONN_ID, ClusterAddress
 from airflow_spark_lifecycle.kube import clock
@@ -18,7 +18,7 @@ from airflow_spark_lifecycle.lifecycle.observers.driver_log import LogOptions
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult, TriggerResult
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.links import SparkHistoryLink, SparkUILink
-from airflow_spark_lifecycle.model.job_result import JobResult
+from airflow_spark_lifecycle.model.job_result import JobResult, read_job_result
 from airflow_spark_lifecycle.model.outcome import Cause, Outcome
 from airflow_spark_lifecycle.model.wait_spec import WaitSpec
 from airflow_spark_lifecycle.tasks import results
@@ -93,7 +93,7 @@ class WaitingTask(compat.TriggerFailureMixin):
             may_have_succeeded = isinstance(error, SparkTaskError) and error.outcome.get("cause") == Cause.END_UNKNOWN
             # A later try that can't read its manifest may have left a job running.
             is_final = not isinstance(error, ManifestError) or is_first_execution(context)
-            if may_have_succeeded or (self.has_spare_tries and is_final):
+            if may_have_succeeded or isinstance(error, SparkResultError) or (self.has_spare_tries and is_final):
                 forbid_retry(error)
             raise
 
@@ -174,14 +174,16 @@ class WaitingTask(compat.TriggerFailureMixin):
         return self._result(diagnosed)
 
     def _job_result(self, outcome: Outcome) -> JobResult | None:
-        return results.job_result(outcome)
+        return read_job_result(outcome)
 
     def _result(self, result: MonitorResult) -> Any:
         job_result = self._job_result(result.outcome)
-        return {
-            **results.return_value(result.target, result.outcome),
-            results.RESULT_KEY: job_result and job_result.value,
-        }
+        if job_result is not None and job_result.fails_task:
+            raise self._exception_for(result, results.unusable_result(result.outcome, job_result))
+        return compat.with_every_digit(self._return_value(result, job_result))
+
+    def _return_value(self, result: MonitorResult, job_result: JobResult | None) -> Any:
+        return {**results.return_value(result.target, result.outcome), **results.result_entry(job_result)}
 
     def _exception_for(self, result: MonitorResult, error: SparkTaskError) -> BaseException:
         return error

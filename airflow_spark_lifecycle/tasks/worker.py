@@ -40,7 +40,7 @@ from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.links import Links
 from airflow_spark_lifecycle.model import masking
 from airflow_spark_lifecycle.model.identity import TaskTry, try_id_of
-from airflow_spark_lifecycle.model.job_result import JobResult
+from airflow_spark_lifecycle.model.job_result import JobResult, read_job_result, without_secret
 from airflow_spark_lifecycle.model.metadata_keys import MASKING_KEY_ANNOTATION
 from airflow_spark_lifecycle.model.outcome import Cause, Outcome, killed
 from airflow_spark_lifecycle.model.secrets import KnownSecrets, redact
@@ -55,7 +55,7 @@ from airflow_spark_lifecycle.model.wait_spec import (
     task_has_ended,
 )
 from airflow_spark_lifecycle.tasks import relaunch, results, saved
-from airflow_spark_lifecycle.tasks.publishers import Publisher, publishers_for
+from airflow_spark_lifecycle.tasks.publishers import Publisher, RequiredXComs, publishers_for
 from airflow_spark_lifecycle.tasks.report import Reporter
 from airflow_spark_lifecycle.tasks.store import VariableStore, has_recorded, identity_of, is_first_execution
 from airflow_spark_lifecycle.triggers.measurement import REPORT_KEY, Measurement
@@ -88,7 +88,8 @@ class TaskWorker:
         self.secrets = SecretsInTask(task_log)
         self.logs = DriverLogs(logs, task_log)
         self.links = Links(partial(compat.push_xcom, self._ti), task_log)
-        self._publishers = publishers_for(context, self.links, task_log)
+        self._required_xcoms = RequiredXComs(self._ti, task_log)
+        self._publishers = [self._required_xcoms, *publishers_for(context, self.links, task_log)]
         self._cluster = cluster
         cluster.on_connect = lambda server: task_log.info(f"The Kubernetes API server is {redact(server)}")
         self._call: BlockingCall[Any] | None = None
@@ -242,12 +243,16 @@ class TaskWorker:
         self,
         wait_spec: WaitSpec,
         result: MonitorResult,
-        read_result: Callable[[Outcome], JobResult | None] = results.job_result,
+        read_result: Callable[[Outcome], JobResult | None] = read_job_result,
     ) -> MonitorResult:
         """Saves the outcome, publishes it and cleans up. Returns it with what the end of the log has revealed."""
         wait_spec, succeeded = replace(wait_spec, target=result.target), result.outcome.succeeded
         is_saved = False
         try:
+            if result.outcome.termination_message:
+                # The wait may not have known them all.
+                credentials = *self.secrets_of(wait_spec).credentials, *compat.known_secrets().credentials
+                result = replace(result, outcome=without_secret(result.outcome, credentials))
             is_saved = self._save(wait_spec, result.outcome)
             result = self.read_rest_of_log(wait_spec, result)
             outcome = relaunch.of_launch(self.explain(result), wait_spec.launch)
@@ -256,12 +261,8 @@ class TaskWorker:
             self.publish(lambda publisher: publisher.finished(wait_spec, outcome))
             job_result = read_result(outcome)
             self.publish(lambda publisher: publisher.result_read(outcome, job_result))
-            if job_result is not None and job_result.problem:
-                self.task_log.warning(f"The result is null. The job wrote one, but {job_result.problem}.")
-            elif job_result is not None and job_result.is_masked:
-                self.task_log.warning(
-                    "The job's result holds a secret, such as a value of secret_env. That is now ***."
-                )
+            if job_result is not None and job_result.problem and not (succeeded and job_result.fails_task):
+                self.task_log.warning(f"The task has no result: {job_result.problem}.")
             self.publish_report(wait_spec, result, outcome)
         finally:
             if not is_saved and self._may_be_read_again(wait_spec):
@@ -273,7 +274,28 @@ class TaskWorker:
         self.task_log.info(results.summary(outcome))
         if succeeded and wait_spec.launch.is_relaunch:
             self.task_log.warning(f"It needed more memory than the DAG gives it. Set {wait_spec.launch.settings}.")
+        self._fail_unless_stored(wait_spec, outcome, is_saved)
         return replace(result, outcome=outcome)
+
+    def _fail_unless_stored(self, wait_spec: WaitSpec, outcome: Outcome, is_saved: bool) -> None:
+        """The next try finds the saved outcome, and stores the XComs that Airflow has refused."""
+        if (error := self._required_xcoms.error) is None:
+            return
+        if not outcome.succeeded:
+            # Any other retry is for running the job again, and goes by the job's own error.
+            if self._has_spare_tries and is_saved and wait_spec.role is WaitRole.MANAGER and not self._no_retry_adopts:
+                raise error
+            return
+        if not self._retry_adopts:
+            raise AirflowFailException("The job succeeded, but Airflow did not store its XComs.") from error
+        if wait_spec.role is not WaitRole.MANAGER:
+            with suppress(Exception):  # Its owner may have removed the application by then.
+                saved.save_outcome(self.context, wait_spec, outcome)
+        raise error
+
+    @property
+    def _has_spare_tries(self) -> bool:
+        return bool(getattr(self.context.get("task"), "has_spare_tries", False))
 
     def publish(self, tell: Callable[[Publisher], None]) -> None:
         for publisher in self._publishers:
@@ -460,9 +482,7 @@ class TaskWorker:
         # An earlier try's application may have been kept too, and a driver that never started may yet come.
         keeps = wait_spec.options.keep_succeeded or wait_spec.options.keep_failed
         is_gone = bool(is_complete) and not keeps and outcome.exit_code is not None
-        is_last = (
-            outcome.succeeded or self._no_retry_adopts or getattr(self.context.get("task"), "has_spare_tries", False)
-        )
+        is_last = outcome.succeeded or self._no_retry_adopts or self._has_spare_tries
         if wait_spec.try_token is not None and is_gone and is_last and compat.state_store(self.context) is not None:
             with suppress(Exception):
                 self._variable.delete_if_only(TaskTry(self.task, wait_spec.try_token).id)

@@ -10,6 +10,7 @@ from pkgutil import resolve_name
 
 from airflow import DAG
 
+from airflow_spark_lifecycle.compat import AIRFLOW_V_3_0_PLUS
 from airflow_spark_lifecycle.tasks.results import WAIT_SPEC_KEY
 
 
@@ -33,6 +34,23 @@ def pause_after_submitting(context):
         push(ti, key, value, **options)
 
     kind.xcom_push = slow_push
+
+
+def refuse_result(context):
+    """As an XCom backend that is down during the first try."""
+    kind = type(context["ti"])
+    push = kind.xcom_push
+
+    def failing_push(ti, key, value, **options):
+        if key == "result" and ti.try_number == 1:
+            raise ConnectionError("The XCom backend is down.")
+        push(ti, key, value, **options)
+
+    kind.xcom_push = failing_push
+
+
+def show(result):
+    print("The reader got", result)
 
 
 def stumble(context, *result):
@@ -69,6 +87,8 @@ def hooks(lingers=False, pauses=False, stumbles=None, hides_connection=False, wo
         arguments |= {"kubernetes_conn_id": "hidden", "pre_execute": reveal_connection}
     if worker_settings:
         arguments["on_execute_callback"] = partial(configure_worker, worker_settings)
+    if arguments.pop("refuses_result", False):
+        arguments["pre_execute"] = refuse_result
     if arguments.pop("reschedules", False):
         arguments["retry_policy"] = rescheduling()
     return arguments
@@ -79,10 +99,13 @@ def add_task(dag, kind="airflow_spark_lifecycle:SparkApplicationOperator", expan
         arguments["execution_timeout"] = timedelta(seconds=arguments["execution_timeout"])
     if "outlets" in arguments:
         arguments["outlets"] = [resolve_name("airflow.sdk:Asset")(name) for name in arguments["outlets"]]
-    operator = resolve_name(kind)
+    operator, has_reader = resolve_name(kind), arguments.pop("has_reader", False)
     task = operator.partial(**arguments).expand_kwargs(expand_kwargs) if expand_kwargs else operator(**arguments)
     if after:
         dag.get_task(after) >> task
+    if has_reader:
+        decorator = resolve_name("airflow.sdk:task" if AIRFLOW_V_3_0_PLUS else "airflow.decorators:task")
+        decorator(task_id=f"{task.task_id}_reader")(show)(task.output["result"])
 
 
 def add_loop(dag, passes, **arguments):

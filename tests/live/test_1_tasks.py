@@ -36,6 +36,20 @@ def test_a_relaunch_ends_green_with_its_result_on_the_asset(task, mode):
     assert (event["extra"]["result"], event["extra"]["outcome"]["launches"]) == ({"rows": 3}, 2)
 
 
+_LONG_NUMBERS = """
+echo '{"__index_level_0__": [12345678901234567.89, 18446744073709551616, 1e22]}' > /dev/termination-log
+"""
+
+
+@pytest.mark.any_airflow
+@pytest.mark.task(deferrable=True, refuses_result=True, has_reader=True, driver={"last_words": _LONG_NUMBERS})
+def test_a_spare_try_stores_every_digit_of_a_result(task):
+    task.world.exit(task.waits())
+    task.assert_ends("success", tries=2)
+    reader = task.like(task_id=f"{task.task_id}_reader")
+    reader.logs_line("[Decimal('12345678901234567.89'), Decimal('18446744073709551616'), Decimal('1E+22')]")
+
+
 @pytest.mark.task(retries=1, driver={"faults": {"paused": "true"}})
 def test_sigkill_before_the_driver_exists(task):
     task.logs_line("Submitted")

@@ -96,8 +96,8 @@ _HALF_A_PAIR = r'{"ts":"2026-01-15T10:00:00Z","level":"ERROR","msg":"Max number 
         pytest.param(11, marks=ending_with(f"printf '%s\\n' '{_HALF_A_PAIR}'; exit 11"), id="half_a_pair"),
     ],
 )
-def test_text_that_postgresql_refuses_changes_nothing(task, mode, code):
+def test_text_that_postgresql_refuses_leaves_the_outcome_storable(task, mode, code):
     task.world.exit(task.waits(), code)
     task.airflow.until(lambda: task.airflow.check_alive() or task.row()["state"] in ENDED)
-    task.assert_ends("failed" if code else "success")
+    task.assert_ends("failed")
     assert (task.xcom("outcome")["exit_code"], task.xcom("report")["attempts"]) == (code, 1)

@@ -5,6 +5,9 @@ import pendulum
 from airflow_spark_lifecycle.backends.kubeflow import Kubeflow
 from airflow_spark_lifecycle.lifecycle.api import as_application, as_driver
 from airflow_spark_lifecycle.model import metadata_keys
+from airflow_spark_lifecycle.model.job_result import read_job_result
+from airflow_spark_lifecycle.model.outcome import Cause, EndState, Outcome, State
+from airflow_spark_lifecycle.model.stored import EPOCH
 
 START = pendulum.datetime(2026, 1, 1)
 KUBEFLOW = Kubeflow()
@@ -63,3 +66,11 @@ def application(state="RUNNING", *, error="", spec=None, annotations=None, **met
     }
     status = {"applicationState": {"state": state, "errorMessage": error}, "submissionID": "a1", "executionAttempts": 1}
     return as_application(KUBEFLOW, {"metadata": metadata, "spec": spec or {}, "status": status})
+
+
+def outcome_with(message):
+    return Outcome(EndState(State.SUCCEEDED, Cause.COMPLETED, "", EPOCH), "job", "spark", termination_message=message)
+
+
+def result_from(message):
+    return read_job_result(outcome_with(message))

@@ -4,16 +4,21 @@ import datetime
 import functools
 import json
 import traceback
+from decimal import Decimal
 from math import pow
 
+import pendulum
 import pytest
 from airflow import DAG
 
+from airflow_spark_lifecycle import compat
 from airflow_spark_lifecycle.decorators import runner
 from airflow_spark_lifecycle.decorators.function import source_of
 from airflow_spark_lifecycle.decorators.spark import spark_on_kubernetes_task
 from airflow_spark_lifecycle.errors import ManifestError
+from tests.model.builders import outcome_with
 from tests.native.planning import AWKWARD, driver_args, mounted, plan
+from tests.support.tasks import through_xcom
 from tests.switching.offline import context_for
 
 on_spark = spark_on_kubernetes_task(image="spark:4")
@@ -47,13 +52,13 @@ def test_arguments_arrive_as_given():
 @pytest.mark.parametrize(
     ("value", "words"),
     [
-        ([{"day": datetime.date.min}], r"the argument value\[0\]\['day'\] is of type date"),
-        ({1: "a"}, "has a key that is not a string"),
+        ([{"at": datetime.time.min}], r"the argument value\[0\]\['at'\] is of type time"),
+        ({b"1": "a"}, "a key of the argument value is of type bytes"),
         (float("nan"), "is nan"),
         (b"bytes", "is of type bytes"),
         ("x" * 2**20, r"Kubernetes allows 1,048,576.*airflow-task-arguments\.json"),
     ],
-    ids=["date", "key", "nan", "bytes", "oversized"],
+    ids=["time", "key", "nan", "bytes", "oversized"],
 )
 def test_an_argument_that_cannot_travel_is_refused(value, words):
     with pytest.raises(ManifestError, match=words):
@@ -132,7 +137,7 @@ def test_a_result_is_whole_or_an_error():
     circular = []
     circular.append(circular)
     refusals = [
-        ("x" * (room + 1), "4,097 bytes"),
+        ("x" * (room + 1), "4,096 bytes"),
         ({"df": object()}, "result['df'] is of type"),
         (circular, "recursion"),
     ]
@@ -140,3 +145,49 @@ def test_a_result_is_whole_or_an_error():
         message = runner.termination_message(result)
         assert words in json.loads(message)["error"]
         assert len(message) <= runner.MESSAGE_BYTES
+
+
+def returned(value):
+    return echo(1, ds=None).operator._job_result(outcome_with(runner.termination_message(value).decode()))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        datetime.date(2026, 1, 15),
+        datetime.datetime.fromisoformat("2026-01-15T10:00:00.123456"),
+        datetime.datetime(2026, 1, 15, tzinfo=datetime.UTC),
+        pendulum.datetime(2026, 1, 15, tz="America/St_Johns"),
+        datetime.timedelta(days=-1, microseconds=1),
+        pendulum.duration(hours=-1),
+        [Decimal("12345678901234567.89"), Decimal("12.50"), 10**30],
+        ({(1, "a")}, frozenset({Decimal("1e30")}), {Decimal("12345678901234567.89")}),
+        {"$date": "soon", "text": "\ufffd"},
+    ],
+    ids=repr,
+)
+def test_a_function_returns_what_a_plain_task_may(value):
+    assert through_xcom(compat.with_every_digit(returned(value).value)) == value
+
+
+def test_keys_become_text_as_in_any_xcom():
+    assert returned({2026: 1, datetime.date(2026, 1, 15): 2}).value == {"2026": 1, "2026-01-15": 2}
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [
+        ({1: "a", "1": "b"}, "result has the key '1' twice"),
+        ({"until": datetime.datetime.max.replace(tzinfo=datetime.UTC)}, "which an XCom would round"),
+        ([Decimal("NaN")], "result[0] is NaN"),
+        ({"__classname__": "a"}, "reserves"),
+    ],
+)
+def test_what_an_xcom_would_change_fails_the_task(value, words):
+    assert words in returned(value).problem
+
+
+def test_a_result_of_an_earlier_release_is_plain_json():
+    outcome = outcome_with('{"version":1,"result":{"$date":"soon"}}')
+
+    assert echo(1, ds=None).operator._job_result(outcome).value == {"$date": "soon"}

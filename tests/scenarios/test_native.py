@@ -1,8 +1,16 @@
 """The gated submission, a function's result, and drivers that plain spark-submit started."""
 
+import datetime
+from decimal import Decimal
+
 import pytest
 
-from airflow_spark_lifecycle import SparkApplicationSensor, SparkInfrastructureError, SparkJobError, SparkTaskError
+from airflow_spark_lifecycle import (
+    SparkApplicationSensor,
+    SparkInfrastructureError,
+    SparkJobError,
+    SparkResultError,
+)
 from airflow_spark_lifecycle.backends.native.job import SparkJob
 from airflow_spark_lifecycle.decorators.runner import termination_message
 from airflow_spark_lifecycle.decorators.spark import spark_on_kubernetes_task
@@ -23,7 +31,7 @@ from airflow_spark_lifecycle.kube.transport import Request
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.sandbox.node import machine
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
-from tests.native.spark_submit import spark_submit
+from tests.native.spark_submit import QUICK_START, spark_submit
 from tests.scenarios.jobs import AT_ONCE, Job, native
 from tests.support.proxy import FaultProxy, after, answer, drop_reply, silence
 from tests.support.tasks import Task, left_to_a_retry
@@ -364,20 +372,40 @@ def test_a_functions_result_outlives_its_pod(world, deferrable):
 
 @blocking
 @pytest.mark.parametrize(
-    ("message", "kind", "words"),
+    ("message", "words"),
     [
-        ("", SparkTaskError, "left no readable result. Either the function exited"),
-        ('{"version":1,"result":12', SparkTaskError, "of 24 bytes, is cut short"),
-        (termination_message("x" * 5000).decode(), SparkJobError, "It takes 5,025 bytes as JSON"),
+        ("", "either the function exited"),
+        ('{"version":1,"result":12', "it is not JSON"),
+        (termination_message("x" * 5000).decode(), "it takes 5,025 bytes as JSON"),
     ],
     ids=["none", "cut", "oversized"],
 )
-def test_a_success_without_a_result_fails_the_task(world, deferrable, message, kind, words):
+def test_a_success_without_a_result_fails_the_task(world, deferrable, message, words):
     error = function_that_leaves(world, deferrable, message).start().error()
 
-    assert type(error) is kind
+    assert isinstance(error, SparkResultError)
     assert words in str(error)
     world.assert_nothing_left(drivers=1)
+
+
+@pytest.mark.slow
+@pytest.mark.tiers("sandbox")
+@blocking
+def test_a_function_takes_and_returns_what_spark_has_values_of(world, deferrable):
+    conf = {"spark.master": "local[1]", "spark.ui.enabled": False, "spark.driver.extraJavaOptions": QUICK_START}
+
+    @spark_on_kubernetes_task(image="spark:4", conf=conf, kubernetes_conn_id=world.connections["worker"])
+    def latest(spark, day):
+        query = "SELECT :day + 1, 12345678901234567.89, TIMESTAMP_NTZ'2026-01-15 10:00:00.123456', INTERVAL 2 DAYS"
+        return {"row": spark.sql(query, {"day": day}).first(), "days": {day}}
+
+    day = datetime.date(2026, 1, 14)
+    job = Task(world, lambda: latest(day).operator)
+    job.start().result()
+
+    at = datetime.datetime.fromisoformat("2026-01-15T10:00:00.123456")
+    row = at.date(), Decimal("12345678901234567.89"), at, datetime.timedelta(days=2)
+    assert job.xcoms["return_value"] == {"row": row, "days": {day}}
 
 
 @pytest.mark.slow

@@ -4,12 +4,14 @@ import json
 import os
 import subprocess
 import sys
+from decimal import Decimal
 
 import pytest
 
 from airflow_spark_lifecycle.backends.sql import sql_files
 from airflow_spark_lifecycle.model.log_scanner import LogScanner
 from airflow_spark_lifecycle.sandbox import tools
+from tests.model.builders import result_from
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("sql-on-spark")]
 
@@ -30,6 +32,18 @@ FILES = {
     "middle_query": "SELECT 1;\n\nSELECT raise_error('no rows') FROM range(1);\nCREATE TABLE never (a INT) USING csv",
     "last_query": "SELECT id, assert_true(id < 4999, 'too late') FROM range(0, 5000, 1, 5)",
     "many_rows": "SELECT * FROM range(5000)",
+    "digits": """
+        SET spark.sql.session.timeZone=UTC;
+        SELECT CAST('12345678901234567.89' AS DECIMAL(38,2)) AS amount, 12.50 AS price,
+          decode(X'EFBFBD', 'UTF-8') AS text,
+          TIMESTAMP'2026-01-15 10:00:00.123456' AS at, TIMESTAMP_NTZ'2026-01-15 10:00:00.123456' AS local
+    """,
+    "same_name": "SELECT a.id, b.id FROM range(1) a, range(5, 6) b",
+    "values": "VALUES (1, 'a')",
+    "script": "SET spark.sql.scripting.enabled=true;\nBEGIN DECLARE n INT DEFAULT 2; SELECT n * 2 AS twice; END",
+    "show": "SHOW DATABASES",
+    "set": "SET warehouse.pin=123456",
+    "insert": "CREATE TABLE v (a INT) USING parquet;\nINSERT INTO v VALUES (1)",
     "unknown_column": "SELECT 1;\n-- Totals\nSELECT\n  nothing\nFROM range(1)",
     "syntax": f"SELECT 1;\nSELECT\n{LONG}1 FROM FROM WHERE (",
     "command": "CREATE TABLE u (a INT) USING parquet;\nINSERT INTO u SELECT int(raise_error('bad row')) FROM range(1)",
@@ -79,12 +93,44 @@ def test_statements_run_in_order_and_the_last_query_is_the_result(ran):
     assert rows == [{"text": text} for text in ("it's;", "back\\", "raw\\", "hello é", None)]
 
 
-def test_rows_that_do_not_fit_are_no_result(ran):
-    found = findings(ran / "many_rows")
+def result_of(folder):
+    assert findings(folder).exception is None
+    return result_from((folder / "result").read_text())
 
-    assert found.exception is None
-    assert "take 4,096 bytes or more" in found.last_output
-    assert (ran / "many_rows" / "result").read_bytes() == b""
+
+def test_rows_that_do_not_fit_are_no_result(ran):
+    result = result_of(ran / "many_rows")
+
+    assert "take 4,096 bytes or more" in result.problem
+    assert not result.fails_task
+
+
+def test_every_digit_arrives(ran):
+    times = {"at": "2026-01-15T10:00:00.123456Z", "local": "2026-01-15T10:00:00.123456"}
+    expected = {"amount": Decimal("12345678901234567.89"), "price": 12.5, "text": "\ufffd", **times}
+
+    assert result_of(ran / "digits").value == [expected]
+
+
+def test_two_columns_of_one_name_are_an_error(ran):
+    result = result_of(ran / "same_name")
+
+    assert "has the key 'id' twice" in (result.problem or "")
+    assert result.fails_task
+
+
+@pytest.mark.parametrize(
+    ("name", "row"),
+    [("values", {"col1": 1, "col2": "a"}), ("script", {"twice": 4}), ("show", {"namespace": "default"})],
+)
+def test_rows_that_spark_has_at_once_are_the_result(ran, name, row):
+    assert result_of(ran / name).value == [row]
+
+
+@pytest.mark.parametrize("name", ["set", "insert"])
+def test_a_last_statement_that_asks_for_nothing_has_no_result(ran, name):
+    assert findings(ran / name).exception is None
+    assert (ran / name / "result").read_bytes() == b""
 
 
 @pytest.mark.parametrize(
@@ -107,4 +153,4 @@ def test_a_failure_names_the_statement_its_line_and_the_reason(ran, name, statem
 
 
 def test_nothing_runs_after_a_failure(ran):
-    assert {path.name for path in (ran / "spark-warehouse").iterdir()} == {"t", "u"}
+    assert {path.name for path in (ran / "spark-warehouse").iterdir()} == {"t", "u", "v"}

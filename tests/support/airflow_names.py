@@ -2,12 +2,14 @@
 
 from airflow_spark_lifecycle.compat import AIRFLOW_VERSION
 
-__all__ = ["TaskDeferred", "redact"]
+__all__ = ["TaskDeferred", "redact", "serde"]
 
 if AIRFLOW_VERSION >= (3, 2):
+    from airflow.sdk import serde
     from airflow.sdk.exceptions import TaskDeferred
 else:
     from airflow.exceptions import TaskDeferred
+    from airflow.serialization import serde
 
 if AIRFLOW_VERSION >= (3, 1):
     from airflow.sdk.log import redact

@@ -17,7 +17,7 @@ import pendulum
 
 from airflow_spark_lifecycle import compat
 from airflow_spark_lifecycle.triggers import spark_application
-from tests.support.airflow_names import TaskDeferred
+from tests.support.airflow_names import TaskDeferred, serde
 from tests.support.waiting import PATIENCE_SECONDS, eventually
 
 TASKS = {}
@@ -52,6 +52,10 @@ def through_json(value):
     text = json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
     assert b"\\u0000" not in text.replace(b"\\\\", b""), value
     return json.loads(text)
+
+
+def through_xcom(value):
+    return serde.deserialize(through_json(serde.serialize(value)))
 
 
 class Log:
@@ -91,7 +95,7 @@ class TaskInstance:
         return TASKS[self.run_id, self.task_id, self.map_index].first_reschedule_date
 
     def xcom_push(self, key, value):
-        self.xcoms[key] = through_json(value)
+        self.xcoms[key] = through_xcom(value)
 
     def xcom_pull(self, task_ids, key="return_value", map_indexes=-1):
         return TASKS[self.run_id, task_ids, map_indexes].xcoms.get(key)
@@ -258,7 +262,7 @@ class Try:
             return wait(*args, **kwargs)
 
         operator._wait = wait_when_resumed
-        self.operator = operator
+        self.operator = self.context["task"] = operator
         return operator
 
     def _pause(self):

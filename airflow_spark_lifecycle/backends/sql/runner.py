@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import base64
 import json
+import re
 import zlib
 from collections.abc import Sequence
 from functools import partial
@@ -19,6 +20,12 @@ RESULT_BYTES = 4096
 """What Kubernetes keeps of that file. A result of just this size would look cut."""
 TOO_MANY_ROWS = RESULT_BYTES // 4
 """So many can't fit, however short they are."""
+JSON_OPTIONS = {
+    "ignoreNullFields": "false",
+    # By default Spark drops the microseconds.
+    "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX",
+    "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
+}
 
 Caller = Callable[..., Any]
 
@@ -72,9 +79,11 @@ def caller_at(name: str, line: int) -> Caller:
 
 def run(spark: Any, text: str, call: Caller, *, is_last: bool) -> None:
     rows = call(spark.sql, text)
-    if rows.isLocal():
-        return  # A command, which has run by now. A query runs only when its rows are asked for.
-    if not (is_last and write_result(rows, call)):
+    # SET answers with the value that it was given, which may be a password.
+    has_result = is_last and bool(rows.columns) and not re.match(r"(?i)\s*set\b", text)
+    is_over = has_result and write_result(rows, call)
+    # A command or a script has run by now. A query runs only when its rows are asked for.
+    if not (is_over or rows.isLocal()):
         call(rows.write.format("noop").mode("overwrite").save)
 
 
@@ -82,19 +91,28 @@ def write_result(rows: Any, call: Caller) -> bool:
     """Makes the rows the job's result, if they fit. Returns whether the query has run to its end."""
     functions = import_module("pyspark.sql.functions")
     try:
-        as_json = functions.to_json(functions.struct("*"), {"ignoreNullFields": "false"})
+        as_json = functions.to_json(functions.struct("*"), JSON_OPTIONS)
         texts = rows.select(functions.substring(as_json, 1, RESULT_BYTES))
     except import_module("pyspark.errors").AnalysisException:
-        print("The last query's rows are not the task's result: JSON can't hold their types.", flush=True)
+        write_no_result("JSON can't hold the types of the last query's rows")
         return False
     taken = [row[0] for row in call(texts.take, TOO_MANY_ROWS)]
-    result = f"[{','.join(taken)}]".encode()
+    # Unescaped, this character is what Kubernetes puts in place of a broken byte.
+    result = f"[{','.join(taken)}]".replace("\ufffd", "\\ufffd").encode()
     if len(result) >= RESULT_BYTES:
-        print(f"The last query's rows are not the task's result: they take {RESULT_BYTES:,} bytes or more.", flush=True)
+        write_no_result(f"the last query's rows take {RESULT_BYTES:,} bytes or more")
     else:
-        try:
-            with RESULT_FILE.open("r+b") as file:  # Kubernetes has made it, unless the pod names another path.
-                file.write(result)
-        except OSError as error:
-            print(f"The last query's rows are not the task's result: {error}", flush=True)
+        write_message(result)
     return len(taken) < TOO_MANY_ROWS
+
+
+def write_no_result(reason: str) -> None:
+    write_message(json.dumps({"spark_lifecycle_no_result": reason}).encode())
+
+
+def write_message(message: bytes) -> None:
+    try:
+        with RESULT_FILE.open("r+b") as file:  # Kubernetes has made it, unless the pod names another path.
+            file.write(message)
+    except OSError as error:
+        print(f"The last query's rows are not the task's result: {error}", flush=True)
