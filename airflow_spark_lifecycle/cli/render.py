@@ -17,7 +17,7 @@ from airflow_spark_lifecycle.backends.profile import SparkProfile
 from airflow_spark_lifecycle.backends.sql import SqlJob
 from airflow_spark_lifecycle.cli import output
 from airflow_spark_lifecycle.errors import ManifestError
-from airflow_spark_lifecycle.lifecycle.submit import SubmitRequest
+from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
 from airflow_spark_lifecycle.manifests import load_manifest
 from airflow_spark_lifecycle.manifests.sql import read_sql_job
 from airflow_spark_lifecycle.model import names

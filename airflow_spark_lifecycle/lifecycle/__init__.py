@@ -2,8 +2,8 @@
 
 1. Adopt or submit (`submit.py`). A retry takes over the application of the try before it. Otherwise whatever the task
    has left is stopped, and a new application is created.
-2. Hold (`SubmitRequest.tracking_metadata` in `submit.py`). The driver, and on most backends the application,
-   are created with our finalizers, so they can't disappear before we have seen how the driver ended.
+2. Hold (`submit_request.py`). The driver, and on most backends the application, are created with our finalizers,
+   so they can't disappear before we have seen how the driver ended.
 3. Watch (`monitor.py`). `informer.py` reports each change, and `model/verdict.py` decides whether the job has finished,
    and how. The `observers/` write the task log meanwhile.
 4. Record, then release (`model/actions.py`, carried out by `monitor.py`). The driver's exit is written on the

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from airflow_spark_lifecycle.backends.native.gate import scheduler_warning
-from airflow_spark_lifecycle.backends.protocol import Backend, ManifestBuilder, Submission, TrackingMetadata
+from airflow_spark_lifecycle.backends.protocol import Backend
 from airflow_spark_lifecycle.backends.registry import NATIVE, operators_with, vendors_build_of, versions_of
 from airflow_spark_lifecycle.errors import SubmissionError, Superseded
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import (
     Conflict,
     KubeError,
@@ -26,92 +25,30 @@ from airflow_spark_lifecycle.kube.resources import (
     Object,
     Selector,
     annotations_of,
-    is_deleting,
     labels_of,
 )
 from airflow_spark_lifecycle.lifecycle import api, rbac
 from airflow_spark_lifecycle.lifecycle.cleanup import clean_up_application
 from airflow_spark_lifecycle.lifecycle.create import MayExist, create_application, create_dependent, launch
+from airflow_spark_lifecycle.lifecycle.exact_name import Holder, holder_of_name
 from airflow_spark_lifecycle.lifecycle.monitor import Monitor
-from airflow_spark_lifecycle.lifecycle.relaunch import LaterLaunch, launch_after, read_what_ran_out, sized_for
+from airflow_spark_lifecycle.lifecycle.relaunch import LaterLaunch, launch_after, read_what_ran_out
+from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
 from airflow_spark_lifecycle.lifecycle.task_log import SILENT, TaskLog
-from airflow_spark_lifecycle.model import metadata_keys, names
+from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.adoption import Candidate, choose, continues, latest_launch
 from airflow_spark_lifecycle.model.application import Application, Stage
-from airflow_spark_lifecycle.model.attempts import active_deadline_seconds
 from airflow_spark_lifecycle.model.driver import FINAL_PHASES, read_driver
-from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryToken, deployment_key, try_id_of
-from airflow_spark_lifecycle.model.launch import Launch, NoRelaunch
-from airflow_spark_lifecycle.model.outcome import Cause, Record
-from airflow_spark_lifecycle.model.stored import encode
+from airflow_spark_lifecycle.model.identity import TaskIdentity, try_id_of
+from airflow_spark_lifecycle.model.launch import NoRelaunch
+from airflow_spark_lifecycle.model.outcome import Cause
 from airflow_spark_lifecycle.model.verdict import Finished
-from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, OnKill, Origin, WaitRole, WaitSpec
+from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, WaitSpec
 
 # How long to wait for the objects of an earlier try to disappear, once clean-up has done all that it can.
 _CLEARING_SECONDS = 60
 _NOTE_CONFLICTS = 5
 _LEFT_OVER = "which an earlier try or run left"
-
-
-@dataclass(frozen=True, slots=True)
-class SubmitRequest:
-    """The job that one try of a task wants to run."""
-
-    builder: ManifestBuilder
-    namespace: str
-    name: str
-    origin: Origin
-    this_try: TaskTry
-    exact_name: bool = False
-    """If False, `name` is only the prefix of a generated name."""
-    reattach: bool = True
-    logs: bool = True
-    allow_unknown_fields: bool = False
-    max_pod_mebibytes: int | None = None
-    """The largest pod that a relaunch may ask for. None if there is to be no relaunch."""
-    task_labels: Mapping[str, str] = field(default_factory=dict)
-    """The labels that `SparkKubernetesOperator` would give the driver of this task instance."""
-    masking_key: str | None = field(default=None, repr=False)
-
-    @property
-    def try_token(self) -> TryToken:
-        return self.this_try.try_token
-
-    @property
-    def launch(self) -> Launch:
-        return self.origin.launch
-
-    def for_launch(self, launch: Launch) -> SubmitRequest:
-        return replace(self, builder=sized_for(launch, self.builder), origin=replace(self.origin, launch=launch))
-
-    def name_avoiding(self, taken: Sequence[str] = ()) -> str:
-        if self.exact_name:
-            return names.exact_name(self.name)
-        limit, started_at = self.builder.backend.name_limit, self.try_token.run_started_at
-        return names.generated_name(self.name, self.origin.task, taken, limit, self.launch.number, started_at)
-
-    def tracking_metadata(self, name: str, submission: str) -> TrackingMetadata:
-        """All of it goes into the create, since a later edit can make a Spark operator submit twice."""
-        labels = {
-            metadata_keys.DEPLOYMENT_LABEL: deployment_key(self.origin.task.deployment_id),
-            metadata_keys.TASK_LABEL: self.origin.task.key,
-            metadata_keys.SUBMISSION_LABEL: submission,
-        }
-        annotations = {
-            metadata_keys.ORIGIN_ANNOTATION: encode(self.origin.to_json()),
-            metadata_keys.OWNER_ANNOTATION: encode(self.try_token.to_json()),
-            metadata_keys.RECORD_ANNOTATION: Record().encode(),
-            **({metadata_keys.MASKING_KEY_ANNOTATION: self.masking_key} if self.masking_key else {}),
-        }
-        limit = active_deadline_seconds(self.try_token.deadline, clock.now()) if self.try_token.deadline else None
-        return TrackingMetadata(name, self.namespace, submission, labels, annotations, self.origin.options.hold, limit)
-
-    def trial_build(self) -> Submission:
-        return self.builder.build(self.tracking_metadata(self.name_avoiding(), self.this_try.new_submission()))
-
-    def wait_spec(self, target: ApplicationRef) -> WaitSpec:
-        token = self.try_token
-        return WaitSpec(target, WaitRole.MANAGER, self.origin.options, token, token.deadline, OnKill.STOP, self.launch)
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,8 +64,8 @@ async def adopt_or_submit(
     cluster: Cluster,
     request: SubmitRequest,
     task_log: TaskLog,
-    has_recorded: Callable[[Application], bool] = lambda _: True,
-    before_running_again: Callable[[], None] = lambda: None,
+    has_recorded: Callable[[Application], bool],
+    before_running_again: Callable[[], None],
 ) -> SubmitResult:
     """Raises `LaterLaunch` before it changes anything, so that the caller can save that launch and ask for it.
 
@@ -344,7 +281,7 @@ class _Submitter:
         if labels := self._request.task_labels:
             selector = Selector({**labels, **metadata_keys.DRIVER_LABELS})
             for pod in await self._client.list(PODS, self._request.namespace, selector):
-                if try_id_of((driver := read_driver(pod)).submission) is None and not (driver.ended or driver.deleting):
+                if try_id_of((driver := read_driver(pod)).submission) is None and driver.is_live:
                     raise SubmissionError(
                         f"Not submitting: {driver.name} has this task's labels and still runs, from an earlier release "
                         "or SparkKubernetesOperator. Let it end or delete its application, and then clear the task."
@@ -353,8 +290,12 @@ class _Submitter:
     async def _wait_for_name(self, name: str) -> bool:
         """Returns whether the name is free by now. Gives up only on what it has just read."""
         try:
-            if await self._free_name(name):
+            holder = await holder_of_name(self._client, self._request, name, self._has_recorded)
+            if holder is Holder.NOBODY:
                 return True
+            if isinstance(holder, Application):
+                self._removed.discard(holder.submission)
+                await self._remove_once(holder.target)
             obstacle = "something by that name is still there"
         except Conflict as error:
             obstacle = str(error)
@@ -363,37 +304,6 @@ class _Submitter:
         # One more list comes first, since what has the name may be this task's own new application.
         self._is_last_look_at_name = self._has_waited_too_long()
         return False
-
-    async def _free_name(self, name: str) -> bool:
-        """Returns whether the name is free. Of other tasks' applications, only what none waits for is removed."""
-        request, backend = self._request, self._backend
-        drivers = await self._client.list(PODS, request.namespace, backend.drivers_of(name))
-        by_name = ApplicationRef(backend.resource.api_version, request.namespace, name)
-        holder = await api.get_application(self._client, by_name)
-        if holder is None:
-            if staying := [pod["metadata"]["name"] for pod in drivers if not is_deleting(pod)]:
-                raise Conflict(f"driver {staying[0]} of an earlier application by that name is still there")
-            return not drivers
-        task = self._task_of(holder)
-        is_deleted_hand_over = holder.deleting and holder.held and holder.origin and holder.origin.handed_over
-        if task is not None and (holder.is_kept or is_deleted_hand_over):
-            self._removed.discard(holder.submission)
-            await self._remove_once(holder.target)
-        elif not holder.deleting and (task is None or task.key != request.origin.task.key):
-            raise SubmissionError(
-                f"The name {name} is taken by {f'task {task}' if task else 'an application that is not ours'}. "
-                "Use another name, or set random_name_suffix=True."
-            )
-        return False
-
-    def _task_of(self, application: Application) -> TaskIdentity | None:
-        """None unless a task of this Airflow has submitted it."""
-        this_try, task = self._request.this_try, application.origin.task if application.origin else None
-        if task is None or task.deployment_id != this_try.task.deployment_id:
-            return None
-        if task.key == this_try.task.key and not application.is_kept:
-            return task if this_try.owns(application.submission, application.try_token) else None
-        return task if self._has_recorded(application) else None
 
     async def _adopt(self, chosen: Candidate, obj: Object) -> SubmitResult:
         application = chosen.application

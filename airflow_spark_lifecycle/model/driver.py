@@ -121,6 +121,11 @@ class Driver:
         return self.termination is not None or self.phase in FINAL_PHASES or never_scheduled
 
     @property
+    def is_live(self) -> bool:
+        """It runs or may yet start, and nobody has asked it to stop."""
+        return not (self.ended or self.deleting)
+
+    @property
     def exited_zero(self) -> bool:
         return self.termination.exit_code == 0 if self.termination else self.phase == "Succeeded"
 

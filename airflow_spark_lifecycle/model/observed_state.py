@@ -73,7 +73,7 @@ class ObservedState:
     def may_still_run(self) -> bool:
         application = self.application
         is_open = application is not None and not (application.is_final or application.deleting)
-        return is_open or any(not (driver.ended or driver.deleting) for driver in self.drivers)
+        return is_open or any(driver.is_live for driver in self.drivers)
 
     def drivers_that_stay(self, role: WaitRole) -> frozenset[str]:
         """The UIDs of the drivers that nothing will delete before this task cleans up."""

@@ -212,7 +212,7 @@ def _stopping(swept: SweepTarget, observed: ObservedState, application: Applicat
 def _for_duplicates(swept: SweepTarget, application: Application) -> Iterator[SweepStep]:
     """A task that waits does this itself. A job that was handed over may have no sensor, or one between two pokes."""
     is_handed_over = application.origin is not None and application.origin.handed_over
-    has_two = sum(not (driver.ended or driver.deleting) for driver in swept.drivers) > 1
+    has_two = sum(driver.is_live for driver in swept.drivers) > 1
     if is_handed_over and has_two and not (application.deleting or application.status.submitting):
         yield SweepStep(SweepAction.STOP_DUPLICATE, "it has two live drivers")
 

@@ -20,7 +20,7 @@ from airflow_spark_lifecycle.lifecycle.explain import explained
 from airflow_spark_lifecycle.lifecycle.observers import only_warning
 from airflow_spark_lifecycle.lifecycle.relaunch import what_ran_out
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
-from airflow_spark_lifecycle.lifecycle.submit import SubmitRequest
+from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
 from airflow_spark_lifecycle.model import names
 from airflow_spark_lifecycle.model.adoption import stands
 from airflow_spark_lifecycle.model.identity import TaskTry, TryToken
@@ -208,9 +208,7 @@ class SubmittingOperator(WaitingTask):
                 f"An earlier try submitted {wait_spec.target}, which may still run, and its connection now leads to "
                 "another cluster. See to that job, and then clear the task."
             )
-        # Past the deadline a trigger would fire at once, and Airflow fails a try whose trigger fires that soon.
-        has_time_left = clock.seconds_until(wait_spec.deadline) != 0
-        return self._wait_or_hand_over(worker, wait_spec, may_defer=may_defer and has_time_left)
+        return self._wait_or_hand_over(worker, wait_spec, may_defer=may_defer)
 
     def _end_without_job(self, context: Any, this_try: TaskTry, error: Exception) -> Any:
         """This try can't describe the job, but an earlier one may have started it, or seen it end."""

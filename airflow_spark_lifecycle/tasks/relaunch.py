@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.lifecycle.relaunch import launch_after
-from airflow_spark_lifecycle.lifecycle.submit import SubmitRequest
+from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
 from airflow_spark_lifecycle.model.failure_rules import OutOfMemory
 from airflow_spark_lifecycle.model.launch import Launch, NoRelaunch
 from airflow_spark_lifecycle.model.outcome import Outcome

@@ -9,7 +9,7 @@ from airflow_spark_lifecycle import compat
 from airflow_spark_lifecycle.errors import SubmissionError
 from airflow_spark_lifecycle.hooks.connection import ClusterAddress
 from airflow_spark_lifecycle.kube import clock
-from airflow_spark_lifecycle.lifecycle.submit import SubmitRequest
+from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
 from airflow_spark_lifecycle.model.adoption import stands
 from airflow_spark_lifecycle.model.identity import TaskTry, TryToken
 from airflow_spark_lifecycle.model.launch import FIRST_LAUNCH, Launch

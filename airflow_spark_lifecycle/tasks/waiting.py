@@ -160,8 +160,8 @@ class WaitingTask(compat.TriggerFailureMixin):
         return self._worker
 
     def _wait(self, worker: TaskWorker, wait_spec: WaitSpec, *, may_defer: bool = True) -> Any:
-        if self.deferrable and may_defer:
-            left = clock.seconds_until(wait_spec.deadline)
+        # Past the deadline a trigger would fire at once, and Airflow fails a try whose trigger fires that soon.
+        if self.deferrable and may_defer and (left := clock.seconds_until(wait_spec.deadline)) != 0:
             timeout = None if left is None else timedelta(seconds=left + DEFER_MARGIN_SECONDS)
             self.defer(trigger=worker.trigger_for(wait_spec), method_name="execute_complete", timeout=timeout)
         return self._finish(worker, wait_spec, worker.wait(wait_spec))

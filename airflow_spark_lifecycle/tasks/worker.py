@@ -16,7 +16,7 @@ from airflow_spark_lifecycle.compat import (
     AirflowSkipException,
     AirflowTaskTimeout,
 )
-from airflow_spark_lifecycle.errors import ManifestError, SubmissionError, Superseded
+from airflow_spark_lifecycle.errors import SubmissionError, Superseded
 from airflow_spark_lifecycle.hooks.blocking import BlockingCall, BlockingCluster, Interrupted
 from airflow_spark_lifecycle.hooks.connection import ClusterAddress
 from airflow_spark_lifecycle.hooks.job_secrets import SecretsInTask
@@ -35,7 +35,8 @@ from airflow_spark_lifecycle.lifecycle.observers.status_log import StatusLogger
 from airflow_spark_lifecycle.lifecycle.rbac import MissingPermissions
 from airflow_spark_lifecycle.lifecycle.relaunch import LaterLaunch
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
-from airflow_spark_lifecycle.lifecycle.submit import SubmitRequest, SubmitResult, adopt_or_submit, find_backend
+from airflow_spark_lifecycle.lifecycle.submit import SubmitResult, adopt_or_submit, find_backend
+from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.links import Links
 from airflow_spark_lifecycle.model import masking
@@ -65,14 +66,6 @@ _T = TypeVar("_T")
 
 # After these, no retry adopts the job.
 _END_OF_JOB = (SubmissionError, AirflowTaskTimeout, AirflowSkipException, AirflowFailException)
-
-
-def _secrets_given(request: SubmitRequest) -> KnownSecrets:
-    if (known := compat.known_secrets()).masked:
-        with suppress(ManifestError):  # Submitting raises it again, where an earlier try's job is seen to.
-            trial = request.trial_build()
-            return masking.secrets_given([trial.body, *(body for _, body in trial.dependents)], known)
-    return KnownSecrets()
 
 
 class TaskWorker:
@@ -123,19 +116,8 @@ class TaskWorker:
     def submit(self, request: SubmitRequest) -> SubmitResult:
         """Raises `AlreadySubmitted` for a job that is not where this try looks, and must not run again."""
         location = self._location(request.namespace, request.builder.backend.resource.api_version)
-        given, masking_key = _secrets_given(request), None
-        if given.masked:
-            masking_key = masking.new_masking_key(self.task)
-        # If this raises, nothing is submitted: the sweeper would never find that job.
-        variable = self._variable.update(
-            lambda found: masking.stored_in(
-                found.with_try(self.task, request.this_try.id, location), given, masking_key
-            )
-        )
-        if masking_key is not None:
-            self.secrets.by_key[masking_key] = masking.decrypt(variable.secrets, masking_key)
-        this_try = replace(request.this_try, recorded_ids=variable.try_ids)
-        request = replace(request, this_try=this_try, masking_key=masking_key)
+        given = request.secrets_among(compat.known_secrets())
+        request = self._record(request, location, given)
         with self.cleanup_task_on_error(request.this_try, request.namespace, request.builder.backend):
             try:
                 submitted = self._adopt_or_submit(request, location)
@@ -175,6 +157,16 @@ class TaskWorker:
 
     def _location(self, namespace: str, api_version: str) -> Location:
         return Location(namespace, api_version, self.task.deployment_id, **asdict(self.address))
+
+    def _record(self, request: SubmitRequest, location: Location, given: KnownSecrets) -> SubmitRequest:
+        """If this raises, nothing is submitted: the sweeper would never find that job."""
+        this_try, key = request.this_try, masking.new_masking_key(self.task) if given.masked else None
+        variable = self._variable.update(
+            lambda found: masking.stored_in(found.with_try(self.task, this_try.id, location), given, key)
+        )
+        if key is not None:
+            self.secrets.by_key[key] = masking.decrypt(variable.secrets, key)
+        return replace(request, this_try=replace(this_try, recorded_ids=variable.try_ids), masking_key=key)
 
     def _record_again(self, try_id: str, location: Location, given: KnownSecrets, masking_key: str | None) -> None:
         """The Variable may have been deleted while this worker hung. Or it was overwritten, because Airflow's API

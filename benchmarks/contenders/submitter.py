@@ -18,9 +18,8 @@ class Submitter:
     async def submit(self, kubeconfig, namespace, name, **spark_job):
         started = time.monotonic()
         client = client_for(kubeconfig)
-        await adopt_or_submit(
-            Cluster(client), job_for(DriverPodBuilder(SparkJob(**spark_job)), namespace, name), SILENT
-        )
+        request = job_for(DriverPodBuilder(SparkJob(**spark_job)), namespace, name)
+        await adopt_or_submit(Cluster(client), request, SILENT, lambda _: True, lambda: None)
         await client.close()
         return time.monotonic() - started
 

@@ -94,11 +94,24 @@ def hooks(lingers=False, pauses=False, stumbles=None, hides_connection=False, wo
     return arguments
 
 
+def fails_with(spark, value):
+    import hashlib
+
+    print(f"By function came {value} which has the hash {hashlib.sha256(value.encode()).hexdigest()}", flush=True)
+    raise ValueError(value)
+
+
 def add_task(dag, kind="airflow_spark_lifecycle:SparkApplicationOperator", expand_kwargs=None, after=None, **arguments):
     if "execution_timeout" in arguments:
         arguments["execution_timeout"] = timedelta(seconds=arguments["execution_timeout"])
     if "outlets" in arguments:
         arguments["outlets"] = [resolve_name("airflow.sdk:Asset")(name) for name in arguments["outlets"]]
+    if "profile" in arguments:
+        arguments["profile"] = resolve_name("airflow_spark_lifecycle:SparkProfile")(**arguments["profile"])
+    if argument := arguments.pop("function_argument", None):
+        decorate = resolve_name("airflow_spark_lifecycle.decorators.spark:spark_on_kubernetes_task")
+        decorate(fails_with, **arguments)(argument)
+        return
     operator, has_reader = resolve_name(kind), arguments.pop("has_reader", False)
     task = operator.partial(**arguments).expand_kwargs(expand_kwargs) if expand_kwargs else operator(**arguments)
     if after:

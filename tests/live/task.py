@@ -77,7 +77,10 @@ class LiveTask:
     """A task instance of the live Airflow, and what a user or a failing machine can do to it."""
 
     def __init__(self, dag_id, task_id, world, *, driver=(), mapped=0, sensor=None, **arguments):
-        """`mapped`: how many instances. `sensor`: its arguments. The task is then that sensor, after a hand-over."""
+        """`mapped`: how many instances. `sensor`: its arguments. The task is then that sensor, after a hand-over.
+
+        `driver`: what its shell script does. None if `arguments` describe the job.
+        """
         self.dag_id, self.run_id, self.task_id, self.world = dag_id, RUN_ID, task_id, world
         self.deferrable = (arguments if sensor is None else sensor).get("deferrable", False)
         self.airflow = self.meeting = self.sibling = self.gateway = self.plugin = None
@@ -88,6 +91,8 @@ class LiveTask:
             planned["kind"] = "airflow_spark_lifecycle:SparkNativeOperator"
         if mapped:
             planned["expand_kwargs"] = [job_arguments(world, f"{world.name}-{index}") for index in range(mapped)]
+        elif driver is None:
+            planned["name"] = world.name
         else:
             planned |= job_arguments(world, world.name, **dict(driver))
         self.plan = [planned]

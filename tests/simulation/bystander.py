@@ -10,7 +10,8 @@ from airflow_spark_lifecycle.errors import SubmissionError
 from airflow_spark_lifecycle.kube.api_errors import KubeError
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.cluster import Cluster
-from airflow_spark_lifecycle.lifecycle.submit import SubmitRequest, adopt_or_submit
+from airflow_spark_lifecycle.lifecycle.submit import adopt_or_submit
+from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
 from airflow_spark_lifecycle.lifecycle.task_log import SILENT
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryToken, try_id_of
@@ -78,7 +79,9 @@ class Bystander:
         is_exact = world.scenario.exact_name and not is_pass and world.scenario.sensor in (None, "downstream")
         request = SubmitRequest(builder, NAMESPACE, JOB_ID, origin, this_try, exact_name=is_exact)
         with suppress(SubmissionError, KubeError):
-            await adopt_or_submit(Cluster(Client(ModelTransport(world, process))), request, SILENT, lambda _: is_pass)
+            await adopt_or_submit(
+                Cluster(Client(ModelTransport(world, process))), request, SILENT, lambda _: is_pass, lambda: None
+            )
 
     def _record(self, task, try_id):
         api_version = manifest_builder(self._world).backend.resource.api_version

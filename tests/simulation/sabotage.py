@@ -19,7 +19,7 @@ from airflow_spark_lifecycle.kube import backoff, patches
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.lifecycle import api, cleanup, sensing
 from airflow_spark_lifecycle.lifecycle.informer import ApplicationInformer
-from airflow_spark_lifecycle.lifecycle.submit import SubmitRequest
+from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
 from airflow_spark_lifecycle.lifecycle.sweeper import deployment, namespace, run
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model import actions, attempts

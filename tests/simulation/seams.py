@@ -11,8 +11,10 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from airflow_spark_lifecycle import compat, settings
+from airflow_spark_lifecycle.hooks import job_secrets
 from airflow_spark_lifecycle.kube import client, clock, shared_watch
 from airflow_spark_lifecycle.lifecycle.sweeper import deployment
+from airflow_spark_lifecycle.model.secrets import KnownSecrets
 from airflow_spark_lifecycle.provider_info import OPTIONS
 from airflow_spark_lifecycle.tasks import store, waiting
 from airflow_spark_lifecycle.triggers import deferred_wait
@@ -22,6 +24,8 @@ from tests.simulation.cluster.network import TRY
 from tests.simulation.loop import PROCESS
 from tests.simulation.scenario import QUEUE_SECONDS, STARTUP_SECONDS
 
+# With no letter or digit, it counts as given to any job.
+_IN_EVERY_JOB = "!?!?!?"
 _LIMITS = {"startup_timeout_seconds": STARTUP_SECONDS, "queue_timeout_seconds": QUEUE_SECONDS}
 
 
@@ -95,6 +99,9 @@ def taken_over_by(world):
         (deferred_wait, "shared_cluster", shared_cluster),
         (deferred_wait, "shared_log_budget", lambda: log_budgets[PROCESS.get()]),
         (deferred_wait, "sync_to_async", sync_to_async),
+        (job_secrets, "sync_to_async", sync_to_async),
+        (compat, "known_secrets", lambda: KnownSecrets(() if world.seed % 4 else (_IN_EVERY_JOB,))),
+        (compat, "mask_secret", lambda secret: None),
         (compat, "read_task_state", lambda dag_id, _, task_id, __: ask(lambda: airflow.state_of(dag_id, task_id))),
         (compat, "_ask_supervisor", ask_for_breadcrumbs),
         (compat, "get_variable", lambda key: ask(lambda: airflow.variables.get(key))),

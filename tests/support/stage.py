@@ -10,7 +10,7 @@ from airflow_spark_lifecycle.backends.manifest import SparkApplicationBuilder
 from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import Conflict
 from airflow_spark_lifecycle.kube.resources import PODS, Ref, Resource, annotations_of, finalizers_of
-from airflow_spark_lifecycle.lifecycle.submit import SubmitRequest
+from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryToken
 from airflow_spark_lifecycle.model.outcome import Record

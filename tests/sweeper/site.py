@@ -30,7 +30,6 @@ from airflow_spark_lifecycle.model.sweep import SweepPolicy
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
 from tests.scenarios.jobs import FAULT_PREFIX, Job
 from tests.support import tasks, tiers
-from tests.support.airflow_names import TaskDeferred
 from tests.support.waiting import eventually
 from tests.support.world import World
 
@@ -105,7 +104,7 @@ class Site(World):
                 self.run(self.client.create(resource_of(each), each["metadata"].get("namespace", namespace), each))
 
     def submit(self, job=None, *, task_id="job", try_number=1, deployment_id="", run_id=None, **arguments):
-        """What a deferrable task does on its worker. No trigger ever takes over."""
+        """What a task does until it would wait. Nothing ever takes over."""
         operator = self.jobs.operator(
             self,
             job or Job(),
@@ -117,9 +116,9 @@ class Site(World):
         )
         ti = tasks.TaskInstance(run_id or self.name, task_id, -1, try_number, 1)
         os.environ["AIRFLOW__SPARK_LIFECYCLE__DEPLOYMENT_ID"] = deployment_id
+        operator._wait = lambda *_, **__: None
         try:
-            with contextlib.suppress(TaskDeferred):
-                operator.execute({"ti": ti, "task_state_store": None})
+            operator.execute({"ti": ti, "task_state_store": None})
         finally:
             del os.environ["AIRFLOW__SPARK_LIFECYCLE__DEPLOYMENT_ID"]
 

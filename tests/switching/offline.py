@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from unittest import mock
 
 from airflow_spark_lifecycle.kube.resources import PODS
-from airflow_spark_lifecycle.lifecycle.submit import SubmitRequest
+from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
 from airflow_spark_lifecycle.tasks.worker import TaskWorker
 from tests.support.tasks import Log, TaskInstance
 

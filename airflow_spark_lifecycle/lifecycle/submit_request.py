@@ -1,0 +1,89 @@
+"""Step 2: the job that a try wants to run, and the name, labels, annotations and finalizers that it gets."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from airflow_spark_lifecycle.backends.protocol import ManifestBuilder, Submission, TrackingMetadata
+from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle.lifecycle.relaunch import sized_for
+from airflow_spark_lifecycle.model import metadata_keys, names
+from airflow_spark_lifecycle.model.attempts import active_deadline_seconds
+from airflow_spark_lifecycle.model.identity import TaskTry, TryToken, deployment_key
+from airflow_spark_lifecycle.model.launch import Launch
+from airflow_spark_lifecycle.model.masking import secrets_given
+from airflow_spark_lifecycle.model.outcome import Record
+from airflow_spark_lifecycle.model.secrets import KnownSecrets
+from airflow_spark_lifecycle.model.stored import encode
+from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, OnKill, Origin, WaitRole, WaitSpec
+
+
+@dataclass(frozen=True, slots=True)
+class SubmitRequest:
+    """The job that one try of a task wants to run."""
+
+    builder: ManifestBuilder
+    namespace: str
+    name: str
+    origin: Origin
+    this_try: TaskTry
+    exact_name: bool = False
+    """If False, `name` is only the prefix of a generated name."""
+    reattach: bool = True
+    logs: bool = True
+    allow_unknown_fields: bool = False
+    max_pod_mebibytes: int | None = None
+    """The largest pod that a relaunch may ask for. None if there is to be no relaunch."""
+    task_labels: Mapping[str, str] = field(default_factory=dict)
+    """The labels that `SparkKubernetesOperator` would give the driver of this task instance."""
+    masking_key: str | None = field(default=None, repr=False)
+
+    @property
+    def try_token(self) -> TryToken:
+        return self.this_try.try_token
+
+    @property
+    def launch(self) -> Launch:
+        return self.origin.launch
+
+    def for_launch(self, launch: Launch) -> SubmitRequest:
+        return replace(self, builder=sized_for(launch, self.builder), origin=replace(self.origin, launch=launch))
+
+    def name_avoiding(self, taken: Sequence[str] = ()) -> str:
+        if self.exact_name:
+            return names.exact_name(self.name)
+        limit, started_at = self.builder.backend.name_limit, self.try_token.run_started_at
+        return names.generated_name(self.name, self.origin.task, taken, limit, self.launch.number, started_at)
+
+    def tracking_metadata(self, name: str, submission: str) -> TrackingMetadata:
+        """All of it goes into the create, since a later edit can make a Spark operator submit twice."""
+        labels = {
+            metadata_keys.DEPLOYMENT_LABEL: deployment_key(self.origin.task.deployment_id),
+            metadata_keys.TASK_LABEL: self.origin.task.key,
+            metadata_keys.SUBMISSION_LABEL: submission,
+        }
+        annotations = {
+            metadata_keys.ORIGIN_ANNOTATION: encode(self.origin.to_json()),
+            metadata_keys.OWNER_ANNOTATION: encode(self.try_token.to_json()),
+            metadata_keys.RECORD_ANNOTATION: Record().encode(),
+            **({metadata_keys.MASKING_KEY_ANNOTATION: self.masking_key} if self.masking_key else {}),
+        }
+        limit = active_deadline_seconds(self.try_token.deadline, clock.now()) if self.try_token.deadline else None
+        return TrackingMetadata(name, self.namespace, submission, labels, annotations, self.origin.options.hold, limit)
+
+    def trial_build(self) -> Submission:
+        return self.builder.build(self.tracking_metadata(self.name_avoiding(), self.this_try.new_submission()))
+
+    def secrets_among(self, known: KnownSecrets) -> KnownSecrets:
+        if known.masked:
+            with suppress(ManifestError):  # Submitting raises it again, and then sees to an earlier try's job.
+                trial = self.trial_build()
+                return secrets_given([trial.body, *(body for _, body in trial.dependents)], known)
+        return KnownSecrets()
+
+    def wait_spec(self, target: ApplicationRef) -> WaitSpec:
+        token = self.try_token
+        return WaitSpec(target, WaitRole.MANAGER, self.origin.options, token, token.deadline, OnKill.STOP, self.launch)
