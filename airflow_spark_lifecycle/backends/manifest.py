@@ -101,13 +101,12 @@ class SparkApplicationBuilder:
             # Otherwise a sweeper would look for these pods' application in the wrong group, and stop them as orphans.
             group, _, version = self.backend.resource.api_version.partition("/")
             tracking = replace(tracking, labels={**tracking.labels, metadata_keys.API_LABEL: f"{version}.{group}"})
-        add_tracking_metadata(body, tracking, hold=tracking.hold and self.backend.holds_application)
-        secrets, properties = self.secrets.build(tracking)
         editor = self.backend.editor(body)
+        secrets = self.secrets.add_to(editor, tracking)
+        add_tracking_metadata(body, tracking, hold=tracking.hold and self.backend.holds_application)
         if key := tracking.annotations.get(metadata_keys.MASKING_KEY_ANNOTATION):
             # A sensor may be given the driver alone.
-            properties[f"spark.kubernetes.driver.annotation.{metadata_keys.MASKING_KEY_ANNOTATION}"] = key
-        editor.add_properties(properties)
+            editor.add_properties({f"spark.kubernetes.driver.annotation.{metadata_keys.MASKING_KEY_ANNOTATION}": key})
         if tracking.active_deadline_seconds and (template := editor.driver_template()) is not None:
             add_active_deadline(template, tracking.active_deadline_seconds)
         optional_fields = self.optional_fields | editor.optional_fields | self.backend.prepare(body, tracking)

@@ -1,4 +1,4 @@
-"""The Secrets that an application owns: one with its secret variables, and one with its shipped files.
+"""The Secrets that an application owns: one with its secret values, and one with its shipped files.
 
 Spark's own properties put both into the pods, so no webhook and no pod template is needed. That is why the files are
 in a Secret too: Spark has no property that mounts a ConfigMap.
@@ -8,22 +8,30 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
+from airflow_spark_lifecycle.backends.editors.secrets import move_secrets
 from airflow_spark_lifecycle.backends.native.application import SHIPPED_FILES_DIR
 from airflow_spark_lifecycle.backends.native.draft import SecretDraft
 from airflow_spark_lifecycle.backends.native.values import check_env
 from airflow_spark_lifecycle.backends.protocol import TrackingMetadata
+from airflow_spark_lifecycle.backends.secret_values import SecretMover
 from airflow_spark_lifecycle.kube.resources import Object
 from airflow_spark_lifecycle.model import names
+from airflow_spark_lifecycle.model.secrets import REDACTION_REGEX, KnownSecrets
+
+if TYPE_CHECKING:
+    from airflow_spark_lifecycle.backends.editors.base import ManifestEditor
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class RunSecrets:
     variables: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, bytes] = field(default_factory=dict)
+    known: KnownSecrets = field(default_factory=KnownSecrets)
 
-    def build(self, tracking: TrackingMetadata) -> tuple[list[Object], dict[str, str]]:
-        """The Secrets, and the properties that refer to them."""
+    def add_to(self, editor: ManifestEditor, tracking: TrackingMetadata) -> list[Object]:
+        """Returns the Secrets that the manifest now refers to. They also take the secrets that were in it."""
         variables = SecretDraft(f"spark-{tracking.submission}-secret")
         files = SecretDraft(names.files_secret(tracking.submission))
         properties = {}
@@ -35,8 +43,11 @@ class RunSecrets:
         for name, content in self.files.items():
             files.put(name, content, setting=name)
             properties[f"spark.kubernetes.driver.secrets.{files.name}"] = SHIPPED_FILES_DIR
+        editor.add_properties(properties)
+        regex = editor.conf.get(REDACTION_REGEX)
+        move_secrets(editor, SecretMover(variables, self.known, editor.spec, str(regex) if regex else None))
         secrets = (
             each.manifest({"namespace": tracking.namespace, "labels": dict(tracking.labels)})
             for each in (variables, files)
         )
-        return list(filter(None, secrets)), properties
+        return list(filter(None, secrets))

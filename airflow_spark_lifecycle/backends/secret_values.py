@@ -130,8 +130,9 @@ class SecretMover:
         def kept(word: re.Match[str]) -> str:
             option = pieces.sub(unquoted, word[0].lstrip())
             # Only an option of one word can change its place, and only in the property is `{{APP_ID}}` filled in.
-            is_movable = re.match(r"-\w", option) and not re.search(r"\{\{(APP|EXECUTOR)_ID\}\}|\r", option)
-            if not (is_movable and self.is_in(option := option.translate(table))):
+            is_movable = re.match(r"-\w", option) and not re.search(r"\{\{(APP|EXECUTOR)_ID\}\}", option)
+            option = option.translate(table)
+            if not is_movable or not self.is_in(option) or (role == "driver" and not survives_the_launcher(option)):
                 return word[0]
             moved.append(option)
             return ""
@@ -167,6 +168,11 @@ class SecretMover:
                     f"{describe(at)} holds the secret of a connection or a Variable, and from there it can't be "
                     f"moved to a Secret. {way or 'Give it to the job in secret_env, or in a Secret that you mount.'}"
                 )
+
+
+def survives_the_launcher(option: str) -> bool:
+    """Spark's launcher deletes a carriage return, and adds a '?' to a character that Java stores in two halves."""
+    return not re.search("[\r\U00010000-\U0010ffff]", option)
 
 
 def variable_for(place: Place) -> str:

@@ -24,7 +24,7 @@ _FLAG = re.compile(r"--?[A-Za-z][\w.-]*+")
 _SETTING = re.compile(r"(--?[A-Za-z][\w.-]*+|\w++\.[\w.-]++)=(.*)", re.DOTALL)
 # A variable that is expanded later, or a file. Base64 can start with a slash, so that alone doesn't make a path.
 _REFERENCE = re.compile(
-    r"\$\(\w++\)|\$\{[\w.:]++\}|/(?:etc|home|mnt|opt|run|tmp|var)/[\w./-]*+|/[\w/-]++\.(?:json|key|p12|pem|txt)"
+    r"\$\(\w++\)|\\?\$\{[\w.:]++\}|/(?:etc|home|mnt|opt|run|tmp|var)/[\w./-]*+|/[\w/-]++\.(?:json|key|p12|pem|txt)"
 )
 # A job may print one part alone: a header's token, the second half of `id:secret`, a line of a key.
 _PART = re.compile(r"\A(?i:basic|bearer|token) (\S++)\Z|\A[\w.-]++:(?!//)(\S++)\Z|^([A-Za-z0-9+/=]{32,}+)$", re.M)

@@ -169,7 +169,8 @@ class SparkApplicationOperator(LegacyTask, ManifestOperator):
         builder = builder_with(manifest, inputs.defaults, inputs.secret_env, code)
         if properties := lineage.spark_properties(manifest["spec"].get("sparkConf") or {}, context):
             builder.backend.editor(manifest).add_properties(properties)
-        return builder
+        # Only now, since a SQL file's templates and OpenLineage may read connections too.
+        return replace(builder, secrets=replace(builder.secrets, known=compat.known_secrets()))
 
     def _apply_arguments(self, manifest: dict[str, Any]) -> None:
         api_version = manifest["apiVersion"]

@@ -18,7 +18,7 @@ import pytest
 from airflow import DAG
 
 from airflow_spark_lifecycle import SparkApplicationOperator, SparkProfile
-from airflow_spark_lifecycle.kube.resources import labels_of
+from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, labels_of
 from airflow_spark_lifecycle.sandbox.node import spark_image
 from tests.native.spark_submit import QUICK_START
 from tests.scenarios.jobs import apache
@@ -28,6 +28,8 @@ from tests.support.world import World
 
 pytestmark = [pytest.mark.tiers("node"), pytest.mark.slow]
 
+# A secret in a property that shows in a Python worker, which gets it from its executor.
+SIZE = "765431"
 FILES = {
     "job.py": """
 import contextlib, time
@@ -47,7 +49,8 @@ def line(_):
     time.sleep(7)  # An executor reads its memory every 3 s, and a task reports only the readings in its own time.
     with open(SparkFiles.get("rates.csv")) as rates:
         env = os.environ
-        return " ".join([env["SPARK_EXECUTOR_POD_NAME"], rates.read(), env["STAGE"], env["PIN"][::-1]])
+        secrets = [env[name][::-1] for name in ("PIN", "SPARK_BUFFER_SIZE")]
+        return " ".join([env["SPARK_EXECUTOR_POD_NAME"], rates.read(), env["STAGE"], *secrets])
 """,
     "rates.csv": "vat,19",
 }
@@ -132,7 +135,7 @@ def test_a_job_has_all_that_was_shipped_and_its_ui_can_be_opened(world, tmp_path
     profile = SparkProfile(
         image=world.tier.spark_image,
         service_account="spark",
-        conf={**conf, "spark.executor.instances": 1, "spark.ui.port": 0},
+        conf={**conf, "spark.executor.instances": 1, "spark.ui.port": 0, "spark.buffer.size": SIZE},
         env_vars={"STAGE": "prod"},
         tolerations=[{"key": "spot", "operator": "Exists"}],
     )
@@ -146,7 +149,7 @@ def test_a_job_has_all_that_was_shipped_and_its_ui_can_be_opened(world, tmp_path
         template_spec={"apiVersion": apache.API_VERSION, "kind": "SparkApplication", "spec": spec},
         py_files="shop",
         files="rates.csv",
-        secret_env={"PIN": "emases nepo"},
+        secret_env={"PIN": "emases nepo", "SIZE": SIZE},
         profile=profile,
         spark_metrics=True,
         kubernetes_conn_id=world.connections["worker"],
@@ -154,12 +157,16 @@ def test_a_job_has_all_that_was_shipped_and_its_ui_can_be_opened(world, tmp_path
     task = Task(world, lambda: operator)
     run = task.start()
     eventually(lambda: run.is_over or "open sesame" in task.log)
+    config_maps = world.run(world.client.list(CONFIG_MAPS, world.namespace))
     kill_the_waiting_job_in_the_ui(world, tmp_path / "opened")
 
     assert run.result()["state"] == "succeeded", task.log
 
     executors = [pod for pod in world.pods.latest() if labels_of(pod)["spark-role"] == "executor"]
-    assert any(f"{pod['metadata']['name']} vat,19 prod open sesame" in task.log for pod in executors), task.log
+    assert any(f"{pod['metadata']['name']} vat,19 prod open sesame {SIZE[::-1]}" in task.log for pod in executors), (
+        task.log
+    )
+    assert SIZE not in str([world.applications.versions, world.pods.versions, config_maps])
     assert all({"key": "spot", "operator": "Exists"} in pod["spec"]["tolerations"] for pod in executors)
     measured = task.xcoms["report"]["spark_metrics"]
     assert (measured["final"], measured["tasks"] > 0, measured["executors"]["heap_mib"]) == (True, True, 512)

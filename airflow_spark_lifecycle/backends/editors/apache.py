@@ -33,6 +33,10 @@ class ApacheEditor(ManifestEditor):
         if self._other_py_files():
             yield _PY_FILES
 
+    def files_of_submitter(self) -> list[str]:
+        """It runs no spark-submit, and only uploads."""
+        return [str(self.conf.get(f"{K8S}.file.upload.path", ""))]
+
     def main_file(self) -> str:
         return super().main_file().partition(",")[0].strip()
 

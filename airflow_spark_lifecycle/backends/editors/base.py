@@ -8,15 +8,17 @@ from typing import ClassVar
 
 from airflow_spark_lifecycle.backends import defaults
 from airflow_spark_lifecycle.backends.manifest import mappings_in, section
-from airflow_spark_lifecycle.backends.native.conf import split
+from airflow_spark_lifecycle.backends.native.conf import FILE_LISTS, split
 from airflow_spark_lifecycle.backends.native.templates import spark_container
 from airflow_spark_lifecycle.backends.profile import SparkProfile
+from airflow_spark_lifecycle.backends.secret_values import SecretMover
 from airflow_spark_lifecycle.backends.spark_properties import (
     K8S,
     ROLES,
 )
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.kube.resources import Object, dig
+from airflow_spark_lifecycle.parsing.limits import Place
 
 
 class ManifestEditor(ABC):
@@ -25,6 +27,8 @@ class ManifestEditor(ABC):
     template_path: ClassVar[str]
     """Where a role's pod template is, under `spec`."""
     arguments_field: ClassVar[str]
+    argument_syntax: ClassVar[str] = "$"
+    """The characters that aren't plain text in that field."""
     property_fields: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     """Fields under `spec`, and the properties that the Spark operator makes of each."""
     version_path: ClassVar[tuple[str, ...]]
@@ -56,11 +60,16 @@ class ManifestEditor(ABC):
     def own_properties(self) -> Iterator[str]:
         """The properties that the manifest sets, in any spelling."""
         yield from self.conf
-        for path, keys in self.property_fields.items():
-            if dig(self.spec, *path.split(".")) not in (None, "", [], {}):
-                yield from keys
+        for path in self._fields_in_use():
+            yield from self.property_fields[path]
         for role in ROLES:
             yield from defaults.set_by_template(role, self._template(role), self._container_name(role))
+
+    def field_that_sets(self, key: str) -> str | None:
+        return next((path for path in self._fields_in_use() if key in self.property_fields[path]), None)
+
+    def _fields_in_use(self) -> list[str]:
+        return [path for path in self.property_fields if dig(self.spec, *path.split(".")) not in (None, "", [], {})]
 
     def add_properties(self, properties: Mapping[str, str]) -> None:
         if properties:
@@ -69,6 +78,23 @@ class ManifestEditor(ABC):
     def escaped(self, value: str) -> str:
         """What to write in `spec.sparkConf` for Spark to get this value."""
         return value
+
+    def property_places(self) -> Iterator[tuple[str, Place]]:
+        """Each property that may hold any text, and its path under `spec`. Of two with one key, the later wins."""
+        return self._places_in("", "sparkConf")
+
+    def _places_in(self, prefix: str, *path: str) -> Iterator[tuple[str, Place]]:
+        return ((prefix + key, (*path, key)) for key in defaults.keys_under("", dig(self.spec, *path)))
+
+    def value_at(self, place: Place, text: str, mover: SecretMover) -> str | None:
+        """What Spark gets for the text at one of those places. None if the worker can't tell."""
+        return text
+
+    def files_of_submitter(self) -> list[str]:
+        """The files that the Spark operator looks up or writes before there is a driver."""
+        lists = (self.conf.get(key) for key in (*FILE_LISTS.values(), f"{K8S}.file.upload.path"))
+        needs_main_class = not self.spec.get("mainClass") and not self.main_file().endswith((".py", ".R", ".r"))
+        return [*map(str, filter(None, lists)), *[self.main_file()] * needs_main_class]
 
     def merges_templates(self) -> bool:
         """Whether the Spark operator fills in the manifest from other objects, which the worker doesn't read."""

@@ -19,6 +19,7 @@ from airflow_spark_lifecycle.backends.spark_properties import (
 )
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.kube.resources import Object, dig
+from airflow_spark_lifecycle.parsing.limits import Place
 
 # From 2.5.2 the webhook refuses these in sparkConf.
 _ONLY_AS_FIELDS = {
@@ -64,6 +65,17 @@ class KubeflowEditor(ManifestEditor):
             yield from keys_under(f"{K8S}.{role}.label.", dig(self.manifest, "metadata", "labels"))
             for field in ("envVars", "envSecretKeyRefs"):
                 yield from keys_under(ENV[role], dig(pod, field))
+
+    def property_places(self) -> Iterator[tuple[str, Place]]:
+        yield from super().property_places()
+        yield from self._places_in("spark.hadoop.", "hadoopConf")
+        for role in ROLES:
+            yield from self._places_in(ENV[role], role, "envVars")
+            yield f"spark.{role}.extraJavaOptions", (role, "javaOptions")
+
+    def files_of_submitter(self) -> list[str]:
+        deps = (self._names("deps", field) for field in ("jars", "files", "pyFiles", "archives"))
+        return [*super().files_of_submitter(), *(uri for uris in deps for uri in uris)]
 
     def add_properties(self, properties: Mapping[str, str]) -> None:
         for key in properties.keys() & _ONLY_AS_FIELDS.keys():

@@ -10,6 +10,7 @@ from airflow_spark_lifecycle.backends.defaults import keys_under
 from airflow_spark_lifecycle.backends.editors.base import ManifestEditor
 from airflow_spark_lifecycle.backends.manifest import append_once, mappings_in, section
 from airflow_spark_lifecycle.backends.profile import SparkProfile
+from airflow_spark_lifecycle.backends.secret_values import SecretMover
 from airflow_spark_lifecycle.backends.spark_properties import (
     ENV,
     IMAGE,
@@ -18,6 +19,7 @@ from airflow_spark_lifecycle.backends.spark_properties import (
 )
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.kube.resources import Object, dig
+from airflow_spark_lifecycle.parsing.limits import Place
 
 _S3A_SETTINGS = (
     "endpoint",
@@ -54,11 +56,13 @@ _DEFAULT_JAVA_OPTIONS = "-Dlog4j.configurationFile=/stackable/log_config/log4j2.
 # Text in single quotes, in double quotes or after a backslash, or else one character that bash may act on.
 _SHELL_SYNTAX = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|['"\\$`;&|<>(){}\[*?~#\n]""", re.DOTALL)
 _VARIABLE = re.compile(r"\$[{(]?(\w+)")
+_IN_DOUBLE_QUOTES = re.compile(r"""\\(?P<escaped>[\\"$`])|""|\$(?:\{(\w+)\}|\((\w+)\)|(\w+))|["$`]""")
 
 
 class StackableEditor(ManifestEditor):
     template_path = "{role}.podOverrides"
     arguments_field = "args"
+    argument_syntax = "$'\"\\ \t\n"
     property_fields = _PROPERTY_FIELDS
     version_path = ("sparkImage", "productVersion")
     driver_class_path = _CLASS_PATH
@@ -99,6 +103,34 @@ class StackableEditor(ManifestEditor):
 
     def escaped(self, value: str) -> str:
         return _quoted(value)
+
+    def property_places(self) -> Iterator[tuple[str, Place]]:
+        for role in ROLES:
+            yield from self._places_in(ENV[role], role, "envOverrides")
+            added = dig(self.spec, *(path := (role, "jvmArgumentOverrides", "add")))
+            for index in range(len(added) if isinstance(added, list) else 0):
+                yield f"spark.{role}.extraJavaOptions", (*path, index)
+        yield from super().property_places()
+
+    def value_at(self, place: Place, text: str, mover: SecretMover) -> str | None:
+        """The script that runs spark-submit has the variables of `spec.env`."""
+        if "envOverrides" in place:
+            return text
+        env = {each.get("name"): each.get("value") for each in mappings_in(self.spec.get("env"))}
+
+        def read(match: re.Match[str]) -> str:
+            if match["escaped"] or match[0] == '""':
+                return match["escaped"] or ""
+            value = env.get(match[match.lastindex or 0])
+            if not isinstance(value, str) or (expanded := mover.expanded(value)) is None:
+                raise LookupError
+            return expanded
+
+        text, table = mover.shield(text, _quoted)
+        try:
+            return _IN_DOUBLE_QUOTES.sub(read, text).translate(table)
+        except LookupError:
+            return None
 
     def merges_templates(self) -> bool:
         return bool(dig(self.manifest, "metadata", "annotations", "spark-application.template.merge") == "true")

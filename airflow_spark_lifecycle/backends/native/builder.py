@@ -25,7 +25,7 @@ from airflow_spark_lifecycle.backends.native.refusals import refuse_unsupported
 from airflow_spark_lifecycle.backends.native.settings import note_settings, read_setting
 from airflow_spark_lifecycle.backends.native.version import spark_version
 from airflow_spark_lifecycle.backends.protocol import Submission, TrackingMetadata
-from airflow_spark_lifecycle.backends.secret_values import EXECUTOR_STARTUP, SecretMover
+from airflow_spark_lifecycle.backends.secret_values import EXECUTOR_OPTIONS, EXECUTOR_STARTUP, SecretMover
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.kube.resources import NETWORK_POLICIES, SECRETS, SERVICES
 from airflow_spark_lifecycle.model import metadata_keys
@@ -35,7 +35,12 @@ from airflow_spark_lifecycle.model.spark_settings import PROPERTIES, Setting
 
 _RESOURCES = {resource.kind: resource for resource in (NETWORK_POLICIES, SECRETS, SERVICES)}
 # The driver makes its executors' pods of these.
-_FOR_EXECUTOR_PODS = ("spark.kubernetes.executor.", "spark.executor.", "spark.executorEnv.")
+_FOR_EXECUTOR_PODS = (
+    "spark.kubernetes.executor.",
+    "spark.executorEnv.",
+    "spark.executor.extraClassPath",
+    *EXECUTOR_OPTIONS,
+)
 
 
 @dataclass(frozen=True, slots=True)
