@@ -65,18 +65,18 @@ async def adopt_or_submit(
     request: SubmitRequest,
     task_log: TaskLog,
     has_recorded: Callable[[Application], bool],
-    before_running_again: Callable[[], None],
+    before_creating: Callable[[bool], None],
 ) -> SubmitResult:
     """Raises `LaterLaunch` before it changes anything, so that the caller can save that launch and ask for it.
 
     The two functions ask Airflow. `has_recorded` tells whether another task's application is this Airflow's.
-    `before_running_again` is called when a later try is about to submit, and raises if it must not.
+    `before_creating` is told whether an earlier try may have run the job unseen, and raises if it must not run now.
     """
     backend = request.builder.backend
     dependents = [resource for resource, _ in request.trial_build().dependents]
     await rbac.require(cluster, request.namespace, rbac.to_submit(backend, dependents, logs=request.logs))
     try:
-        return await _Submitter(cluster, request, task_log, has_recorded, before_running_again).run()
+        return await _Submitter(cluster, request, task_log, has_recorded, before_creating).run()
     except NoSuchResource:
         message = f"The cluster has no CRD for {backend.resource.kind} in {backend.resource.api_version}."
         raise SubmissionError(message, Cause.NO_CRD) from None
@@ -100,9 +100,9 @@ class _Submitter:
         request: SubmitRequest,
         task_log: TaskLog,
         has_recorded: Callable[[Application], bool],
-        before_running_again: Callable[[], None],
+        before_creating: Callable[[bool], None],
     ) -> None:
-        self._has_recorded, self._before_running_again = has_recorded, before_running_again
+        self._has_recorded, self._before_creating = has_recorded, before_creating
         self._cluster, self._client, self._request, self._task_log = cluster, cluster.client, request, task_log
         self._backend, self._selector = request.builder.backend, api.of_task(request.origin.task)
         self._created: Application | None = None
@@ -255,8 +255,9 @@ class _Submitter:
         if self._refusal is not None:
             raise self._refusal
         name, this_try = self._request.name_avoiding(taken), self._request.this_try
-        if not this_try.is_first and (this_try.is_spare or not self._has_seen_earlier_job):
-            self._before_running_again()
+        may_have_run = not this_try.is_first and (this_try.is_spare or not self._has_seen_earlier_job)
+        self._before_creating(may_have_run)
+        if may_have_run:
             await self._refuse_beside_unrecorded_driver()
         if self._request.exact_name and not await self._wait_for_name(name):
             return False

@@ -64,6 +64,9 @@ class TaskVariable:
     def with_try(self, task: TaskIdentity, try_id: str, location: Location) -> TaskVariable:
         return replace(self.at(location), task=task, try_ids=self.try_ids | {try_id})
 
+    def including(self, try_id: str, location: Location) -> TaskVariable:
+        return self if try_id in self.try_ids else self.with_try(self.task, try_id, location)
+
     def to_json(self) -> Json:
         return {
             "task": self.task.to_json(),

@@ -143,8 +143,12 @@ class TaskWorker:
                 "Put that in the DAG, or each run will fail first."
             )
 
-        def check() -> None:
-            saved.check_not_submitted(self.context, request, location, self.server_key)
+        def check(may_have_run: bool) -> None:
+            if len(request.this_try.recorded_ids) > 1:
+                # The worker of a cleared try also writes the Variable as it ends, and may have undone our write.
+                self._variable.update(lambda found: found.including(request.this_try.id, location))
+            if may_have_run:
+                saved.check_not_submitted(self.context, request, location, self.server_key)
 
         try:
             return self.call(
@@ -172,12 +176,7 @@ class TaskWorker:
         """The Variable may have been deleted while this worker hung. Or it was overwritten, because Airflow's API
         takes a database's error for a missing Variable. And an adopted job may have got its Secret from this try.
         """
-
-        def with_try(found: TaskVariable) -> TaskVariable:
-            found = found if try_id in found.try_ids else found.with_try(found.task, try_id, location)
-            return masking.stored_in(found, given, masking_key)
-
-        self._update_variable(with_try)
+        self._update_variable(lambda found: masking.stored_in(found.including(try_id, location), given, masking_key))
 
     def record_wait(self, wait_spec: WaitSpec) -> None:
         """For a sensor, so that the sweeper can do what its kill would."""

@@ -19,7 +19,7 @@ class Submitter:
         started = time.monotonic()
         client = client_for(kubeconfig)
         request = job_for(DriverPodBuilder(SparkJob(**spark_job)), namespace, name)
-        await adopt_or_submit(Cluster(client), request, SILENT, lambda _: True, lambda: None)
+        await adopt_or_submit(Cluster(client), request, SILENT, lambda _: True, lambda _: None)
         await client.close()
         return time.monotonic() - started
 

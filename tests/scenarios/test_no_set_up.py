@@ -12,8 +12,11 @@ from airflow_spark_lifecycle import SparkJobError, compat
 from airflow_spark_lifecycle.compat import AirflowFailException, AirflowTaskTimeout
 from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.resources import is_deleting
-from airflow_spark_lifecycle.model.identity import TaskTry
+from airflow_spark_lifecycle.lifecycle import submit
+from airflow_spark_lifecycle.model.identity import TaskTry, try_id_of
+from airflow_spark_lifecycle.model.metadata_keys import SUBMISSION_LABEL
 from airflow_spark_lifecycle.tasks import store
+from airflow_spark_lifecycle.tasks.store import VariableStore, identity_of
 from tests.scenarios import test_sensor
 from tests.scenarios.jobs import AT_ONCE, Job, kubeflow
 from tests.scenarios.test_sensor import handed_over
@@ -341,3 +344,28 @@ def test_the_warning_names_multi_team_if_the_triggerer_lacks_the_connection(worl
 
     assert run.result()["state"] == "succeeded"
     assert "[core] multi_team" in job.log
+
+
+def test_a_try_whose_record_a_cleared_try_overwrites_records_itself_again_before_it_submits(world, task, monkeypatch):
+    job = task(retries=1, has_store=False)
+    left_to_a_retry(job)
+    earlier, at_creation = dict(tasks.VARIABLES), []
+    job.clear()
+
+    def overwrite_once_cleaned_up(*args, **kwargs):
+        tasks.VARIABLES.update(earlier)
+        return clean_up(*args, **kwargs)
+
+    def note_variable(*args, **kwargs):
+        at_creation.append(VariableStore(identity_of(job.tries[-1].ti)).read().try_ids)
+        return create(*args, **kwargs)
+
+    clean_up, create = submit.clean_up_application, submit.create_application
+    monkeypatch.setattr(submit, "clean_up_application", overwrite_once_cleaned_up)
+    monkeypatch.setattr(submit, "create_application", note_variable)
+    run = job.start()
+    driver = world.running_driver(2)
+    world.exit(driver)
+
+    assert run.result()["state"] == "succeeded"
+    assert try_id_of(driver["metadata"]["labels"][SUBMISSION_LABEL]) in at_creation[0]

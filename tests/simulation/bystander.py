@@ -80,7 +80,7 @@ class Bystander:
         request = SubmitRequest(builder, NAMESPACE, JOB_ID, origin, this_try, exact_name=is_exact)
         with suppress(SubmissionError, KubeError):
             await adopt_or_submit(
-                Cluster(Client(ModelTransport(world, process))), request, SILENT, lambda _: is_pass, lambda: None
+                Cluster(Client(ModelTransport(world, process))), request, SILENT, lambda _: is_pass, lambda _: None
             )
 
     def _record(self, task, try_id):
