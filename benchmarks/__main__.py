@@ -32,7 +32,7 @@ def main():
     parser.add_argument("--only", nargs="*", choices=PARTS, default=list(PARTS), help="the parts to run")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it works: they prove no target")
     parser.add_argument("--json", type=Path, help="write the figures here, keeping those of parts that are not run")
-    parser.add_argument("--publish", action="store_true", help="rewrite these parts of docs/performance.md")
+    parser.add_argument("--publish", action="store_true", help="rewrite these parts of benchmarks/README.md")
     args = parser.parse_args()
     results = json.loads(args.json.read_text()) if args.json and args.json.exists() else {}
     if results.get("quick") != args.quick:

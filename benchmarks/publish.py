@@ -1,4 +1,4 @@
-"""Puts a run's figures into the docs. Each part has a block of the page, so one can be measured again by itself."""
+"""Puts a run's figures into README.md. Each part has a block of the page, so one can be measured again by itself."""
 
 import re
 from collections import defaultdict
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks import table
 
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+PAGE = Path(__file__).with_name("README.md")
 
 
 def publish(results):
@@ -20,7 +20,7 @@ def publish(results):
     if "waiting" in results:
         from benchmarks import plot  # Only this part needs matplotlib.
 
-        plot.save(results["waiting"]["trials"], PAGE.with_suffix(".svg"))
+        plot.save(results["waiting"]["trials"], PAGE.with_name("waiting.svg"))
 
 
 def _published_settings(page):

@@ -43,7 +43,9 @@ def test_a_snippet_is_part_of_its_example(source, code):
     assert code in example or textwrap.indent(code, "    ") in example
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "benchmarks" / "README.md"], ids=lambda page: page.name
+)
 def test_links_lead_somewhere(page):
     def leads_somewhere(path, anchor):
         target = page.parent / path if path else page

@@ -130,9 +130,10 @@ def test_check_asks_for_nothing_more(site, cli, printed):
     assert result.code == 0
 
 
-def rows_under(heading):
-    section = MANUAL.read_text().partition(f"## {heading}\n")[2].partition("\n## ")[0]
-    for line in re.findall(r"^\| `.*", section, re.MULTILINE):
+def rows_of_table(number):
+    """The first table of verbs is Airflow's, and the second the driver's."""
+    table = [each for each in MANUAL.read_text().split("\n\n") if each.startswith("|") and "`pods`" in each][number]
+    for line in re.findall(r"^\| `.*", table, re.MULTILINE):
         resources, verbs, _, *marks = (cell.strip() for cell in line.split("|")[1:-1])
         yield {(each, verb) for each in re.findall(r"`(.+?)`", resources) for verb in verbs.split(", ")}, marks
 
@@ -148,7 +149,5 @@ def test_the_manual_explains_every_verb_and_no_other():
     )
 
     for index, granted in enumerate(columns):
-        assert {p for some, marks in rows_under("What each verb is for") if marks[index] for p in some} == pairs(
-            granted
-        )
-    assert {p for some, _ in rows_under("The driver's account") for p in some} == pairs(roles.granted_to("driver", ()))
+        assert {p for some, marks in rows_of_table(0) if marks[index] for p in some} == pairs(granted)
+    assert {p for some, _ in rows_of_table(1) for p in some} == pairs(roles.granted_to("driver", ()))

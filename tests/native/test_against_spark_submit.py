@@ -7,7 +7,6 @@ import dataclasses
 import json
 import re
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 import pyspark
 import pytest
@@ -196,23 +195,48 @@ NEWER_JOBS = {
 }
 JOBS |= {name: each for since, jobs in NEWER_JOBS.items() if since <= RELEASE for name, each in jobs.items()}
 
-
-def listed_differences():
-    section = (Path(__file__).parents[2] / "docs" / "native.md").read_text().partition("## Differences from")[2]
-    return re.findall(r"^\| `([^`]+)` \|", section, re.MULTILINE)
+# Where our objects may differ, and how. Each must be seen. docs/native.md has those that a job can notice.
+DIFFERENCES = {
+    "pod/metadata/labels/spark-version": "Absent: the worker doesn't know the image's exact version",
+    "pod/metadata/annotations/kubectl.kubernetes.io/default-container": "Names the driver container",
+    "pod/driver-container-position": "The driver container is first. Spark puts it after the sidecars",
+    "pod/driver/env/SPARK_USER": "Set only by proxy_user. Spark sets it to the user that submits",
+    "properties/spark.kubernetes.driverEnv.*": "Absent: the variables have been applied",
+    "pod/spec/volumes/spark-conf-volume-driver": "The properties come from the Secret, and not from a ConfigMap",
+    "pod/spec/volumes/pod-template-volume": "So does the executors' template",
+    "properties/spark.authenticate*": "Authentication is on",
+    "pod/*/spark-auth-key": "The driver's volume with its key",
+    "properties/spark.executorEnv._SPARK_AUTH_SECRET": "The same key for the executors, from the Secret",
+    "properties/spark.ui.killEnabled": "false",
+    "pod/driver/env/SPARK_SECRET_CONF_*": "The value for such a --conf as below",
+    "pod/driver/env/LANG": "C.UTF-8, when the job has text that isn't ASCII and sets no locale",
+    "pod/driver/args/dollars": "$ is doubled, so that Kubernetes expands nothing",
+    "pod/driver/args/conf": (
+        "A property with a blank at either end is repeated as --conf, since Spark trims the file's values"
+    ),
+    "service/spec/selector": (
+        "Only the application id and the role, so that editing another label can't cut the driver off"
+    ),
+    "properties/spark.kubernetes.driver.service.deleteOnTermination": (
+        "false by default: the Service goes with the pod, and needs no permission to delete"
+    ),
+    "properties/spark.master": "The address inside the cluster, not the submitter's",
+    "properties/spark.submit.deployMode": "client, which the entry point makes it in either case",
+    "properties/spark.app.submitTime": "Left to the driver",
+    "properties/spark.kubernetes.driver.podTemplateFile": "Absent: the template has been applied",
+}
 
 
 def is_within(path, listed):
     return fnmatchcase(path, listed) or fnmatchcase(path, f"{listed}/*")
 
 
-def test_the_differences_are_those_in_the_docs(own_sandbox, tmp_path):
+def test_the_differences_are_the_listed_ones(own_sandbox, tmp_path):
     with control_plane(crds=[]) as sandbox, spark_submit(sandbox.kubeconfig, tmp_path) as submit:
         seen = {(name, path): pair for name in JOBS for path, pair in compare(sandbox, JOBS[name], submit).items()}
 
-    listed = listed_differences()
-    assert {key: pair for key, pair in seen.items() if not any(is_within(key[1], row) for row in listed)} == {}
-    assert [row for row in listed if not any(is_within(path, row) for _, path in seen)] == []
+    assert {key: pair for key, pair in seen.items() if not any(is_within(key[1], row) for row in DIFFERENCES)} == {}
+    assert [row for row in DIFFERENCES if not any(is_within(path, row) for _, path in seen)] == []
 
 
 def compare(sandbox, spark_job, submit):

@@ -1,5 +1,4 @@
 import copy
-from pathlib import Path
 
 import pytest
 
@@ -72,13 +71,13 @@ def test_executors_get_their_variables_by_reference():
 
 
 @pytest.mark.parametrize("pattern", REFUSED)
-def test_a_refused_setting_is_named_and_documented(pattern):
+def test_a_refused_setting_is_named_with_the_reason(pattern):
     key = pattern.replace("*", "Key")
     with pytest.raises(ManifestError, match="can't be honoured") as refusal:
         plan(conf={key: "hunter2"})
     assert key in str(refusal.value)
     assert "hunter2" not in str(refusal.value)
-    assert f"`{pattern}`" in (Path(__file__).parents[2] / "docs" / "native.md").read_text()
+    assert REFUSED[pattern] in str(refusal.value)
 
 
 @pytest.mark.parametrize(

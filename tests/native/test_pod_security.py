@@ -15,7 +15,8 @@ RECIPES = Path(__file__).parents[2] / "docs" / "guides" / "platforms.md"
 
 def test_the_recipe_gets_a_driver_into_a_restricted_namespace(stand_ins):
     recipe, admin, namespace = {}, stand_ins.admin, f"test-{uuid.uuid4().hex[:8]}"
-    exec(re.search(r"### Pod Security.*?```python\n(.*?)```", RECIPES.read_text(), re.DOTALL)[1], recipe)
+    blocks = re.findall(r"```python\n(.*?)```", RECIPES.read_text(), re.DOTALL)
+    exec(next(code for code in blocks if "securityContext" in code), recipe)
     labels = {"pod-security.kubernetes.io/enforce": "restricted"}
     admin.create("/api/v1/namespaces", {"metadata": {"name": namespace, "labels": labels}})
     eventually(lambda: admin.answers(f"/api/v1/namespaces/{namespace}/serviceaccounts/default"))

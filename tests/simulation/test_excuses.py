@@ -12,12 +12,11 @@ _GUARANTEES = (Path(__file__).parents[2] / "docs" / "guarantees.md").read_text()
 
 
 def test_the_guarantees_list_the_exceptions_that_the_excuses_belong_to():
-    listed = re.findall(r"^(\d+)\. \*\*(.+?)\.\*\*", _GUARANTEES.partition("## Exceptions")[2], re.MULTILINE)
-    names = {int(number): re.sub(r"\W+", "_", title).upper() for number, title in listed}
+    numbers = [int(number) for number in re.findall(r"^(\d+)\. ", _GUARANTEES, re.MULTILINE)]
 
-    assert names == {each.value: each.name for each in Listed}
-    assert len(listed) <= 10
-    assert {each.exception for each in Excuse} <= names.keys()
+    assert numbers == [each.value for each in Listed]
+    assert len(numbers) <= 10
+    assert {each.exception for each in Excuse} <= set(numbers)
 
 
 @pytest.mark.parametrize(("seconds", "is_excused"), [(None, False), (0, True), (35, True), (35.1, False)])

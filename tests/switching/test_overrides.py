@@ -5,7 +5,6 @@ import inspect
 import re
 import sys
 from functools import cached_property
-from pathlib import Path
 
 import pytest
 from airflow import DAG
@@ -19,7 +18,6 @@ from airflow_spark_lifecycle.compat import BaseOperator, BaseSensorOperator
 from tests.switching.offline import manifest, sent
 from tests.switching.test_arguments import arguments_of
 
-PAGE = Path(__file__).parents[2] / "docs" / "guides" / "migration.md"
 OPERATOR, SENSOR = SparkApplicationOperator, SparkApplicationSensor
 REQUIRED = {OPERATOR: {"template_spec": manifest()}, SENSOR: {"application_name": "report"}}
 # Airflow calls or reads these itself, and we call `poke`.
@@ -91,12 +89,6 @@ def test_every_member_of_the_installed_provider_is_honoured_or_refused(ours, the
     assert "hook" in refused
     assert refused == THEIRS[ours] - HONOURED
     assert all(hasattr(ours, name) for name in THEIRS[ours] & HONOURED)
-
-
-def test_the_page_names_every_public_member():
-    public = {name for names in THEIRS.values() for name in names if not name.startswith("_")}
-
-    assert public - set(re.findall(r"`(\w+)`", PAGE.read_text())) == set()
 
 
 class TeamHook(KubernetesHook):
