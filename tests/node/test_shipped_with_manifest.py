@@ -18,6 +18,7 @@ import pytest
 from airflow import DAG
 
 from airflow_spark_lifecycle import SparkApplicationOperator, SparkProfile
+from airflow_spark_lifecycle.compat import mask_secret
 from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, labels_of
 from airflow_spark_lifecycle.sandbox.node import spark_image
 from tests.native.spark_submit import QUICK_START
@@ -140,6 +141,7 @@ def test_a_job_has_all_that_was_shipped_and_its_ui_can_be_opened(world, tmp_path
         tolerations=[{"key": "spot", "operator": "Exists"}],
     )
     spec = {"pyFiles": "job.py", "runtimeVersions": {"sparkVersion": "4.0.1"}}
+    mask_secret(SIZE, is_credential=True)
     dag = DAG("shipped", schedule=None)
     dag.fileloc = str(tmp_path / "dag.py")
     operator = SparkApplicationOperator(
@@ -149,7 +151,7 @@ def test_a_job_has_all_that_was_shipped_and_its_ui_can_be_opened(world, tmp_path
         template_spec={"apiVersion": apache.API_VERSION, "kind": "SparkApplication", "spec": spec},
         py_files="shop",
         files="rates.csv",
-        secret_env={"PIN": "emases nepo", "SIZE": SIZE},
+        secret_env={"PIN": "emases nepo"},
         profile=profile,
         spark_metrics=True,
         kubernetes_conn_id=world.connections["worker"],
