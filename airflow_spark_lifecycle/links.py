@@ -12,7 +12,7 @@ from asgiref.sync import sync_to_async
 
 from airflow_spark_lifecycle import compat, settings
 from airflow_spark_lifecycle.compat import BaseOperatorLink, XCom
-from airflow_spark_lifecycle.lifecycle.observers import Observer
+from airflow_spark_lifecycle.lifecycle.observer import Observer
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model.observed_state import ObservedState
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef

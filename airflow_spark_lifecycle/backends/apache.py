@@ -7,7 +7,7 @@ from airflow_spark_lifecycle.backends.manifest import ManifestBackend, add_drive
 from airflow_spark_lifecycle.backends.protocol import TrackingMetadata
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.kube.resources import Object, Resource, Selector, dig, labels_of
-from airflow_spark_lifecycle.model import diagnosis, metadata_keys
+from airflow_spark_lifecycle.model import metadata_keys, start_problems
 from airflow_spark_lifecycle.model.application import ApplicationStatus, Stage, changed_at
 from airflow_spark_lifecycle.model.driver import read_driver
 from airflow_spark_lifecycle.model.outcome import Cause, EndState, State
@@ -174,7 +174,7 @@ def _failure_message(application: Object, state: Object) -> str:
     if state.get("currentStateSummary") not in _FAILURES:
         return ""
     # Masked before it is shortened, or half a secret could be left.
-    return diagnosis.essence(mask(state.get("message") or "", secrets_in(application.get("spec"))))
+    return start_problems.essence(mask(state.get("message") or "", secrets_in(application.get("spec"))))
 
 
 def _result(application: Object, state: Object, message: str) -> EndState:
@@ -184,7 +184,7 @@ def _result(application: Object, state: Object, message: str) -> EndState:
     if summary == "Succeeded":
         return EndState(State.SUCCEEDED, Cause.COMPLETED, "The driver is gone; the application says Succeeded.", at)
     if summary == _NOT_SCHEDULED:
-        return EndState(State.FAILED, diagnosis.refusal_cause(message), f"The submission failed: {message}", at)
+        return EndState(State.FAILED, start_problems.refusal_cause(message), f"The submission failed: {message}", at)
     if summary in _TIMEOUTS:
         remedy = "That limit is the operator's own, in spec.applicationTolerations.applicationTimeoutConfig."
         return EndState(State.TIMED_OUT, Cause.STARTUP_TIMEOUT, f"{said} {remedy}", at)

@@ -16,7 +16,7 @@ from airflow_spark_lifecycle.backends.manifest import (
 )
 from airflow_spark_lifecycle.backends.protocol import TrackingMetadata
 from airflow_spark_lifecycle.kube.resources import Object, Resource, Selector, dig, labels_of
-from airflow_spark_lifecycle.model import diagnosis, metadata_keys
+from airflow_spark_lifecycle.model import metadata_keys, start_problems
 from airflow_spark_lifecycle.model.application import ApplicationStatus, Stage, changed_at
 from airflow_spark_lifecycle.model.outcome import Cause, EndState, State
 from airflow_spark_lifecycle.model.pod_memory import Part, PodMemory, Role, format_size, parse_size, read_pod_memory
@@ -157,7 +157,7 @@ class Kubeflow(ManifestBackend):
         policy = spec.get("restartPolicy") or {}
         error = dig(status, "applicationState", "errorMessage") or ""
         # Masked before it is shortened, or half a secret could be left.
-        message = error and diagnosis.essence(mask(error, secrets_in(spec)))
+        message = error and start_problems.essence(mask(error, secrets_in(spec)))
         return ApplicationStatus(
             state=state,
             stage=stage,
@@ -204,5 +204,5 @@ def _result(application: Object, state: str, message: str) -> EndState:
         return EndState(State.LOST, Cause.DRIVER_NOT_FOUND, f"The application says FAILED: {message}", at)
     error = dig(application, "status", "applicationState", "errorMessage") or ""
     if "spark-submit" in error or not dig(application, "status", "executionAttempts"):
-        return EndState(State.FAILED, diagnosis.refusal_cause(error), f"The submission failed: {message}", at)
+        return EndState(State.FAILED, start_problems.refusal_cause(error), f"The submission failed: {message}", at)
     return EndState(State.FAILED, Cause.APPLICATION_FAILED, f"The application says FAILED: {message}", at)

@@ -17,7 +17,7 @@ from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.resources import NAMESPACES
 from airflow_spark_lifecycle.kube.transport import Request
-from airflow_spark_lifecycle.lifecycle.sweeper.inventory import is_served
+from airflow_spark_lifecycle.sweeper.inventory import is_served
 
 _TERMINATED = 128 + signal.SIGTERM
 _COMPONENTS = ("worker", "triggerer", "driver", "sweeper")

@@ -22,9 +22,9 @@ from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import Conflict, Forbidden, Invalid, KubeError
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.resources import Object, Ref, Resource, Selector, dig, finalizers_of
-from airflow_spark_lifecycle.lifecycle.sweeper.inventory import OURS
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.stored import EPOCH, parse_time
+from airflow_spark_lifecycle.sweeper.inventory import OURS
 
 _LABEL = metadata_keys.PREFIX + "check"
 _VERBS = ("create", "get", "list", "delete")

@@ -9,15 +9,15 @@ from typing import TypeAlias
 
 from airflow_spark_lifecycle.cli import output
 from airflow_spark_lifecycle.cli.connection import connect
+from airflow_spark_lifecycle.executors.executor import Executor, Phase, read_executor
+from airflow_spark_lifecycle.executors.tracker import ExecutorNotes
 from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.resources import PODS, Selector, labels_of
-from airflow_spark_lifecycle.lifecycle.sweeper.inventory import take_inventory
-from airflow_spark_lifecycle.model.executor import Executor, Phase, read_executor
-from airflow_spark_lifecycle.model.executor_tracker import ExecutorNotes
 from airflow_spark_lifecycle.model.metadata_keys import EXECUTOR_LABELS, SUBMISSION_LABEL
 from airflow_spark_lifecycle.model.stored import Json, Time, decode, format_time
-from airflow_spark_lifecycle.model.sweep import SweepTarget
+from airflow_spark_lifecycle.sweeper.inventory import take_inventory
+from airflow_spark_lifecycle.sweeper.plan import SweepTarget
 
 _AGE_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 

@@ -25,6 +25,7 @@ from airflow_spark_lifecycle.kube.resources import (
 )
 from airflow_spark_lifecycle.lifecycle import rbac
 from airflow_spark_lifecycle.model.wait_spec import WaitRole
+from airflow_spark_lifecycle.sweeper.permissions import to_release
 
 DRIVER_ACCOUNT = "spark"
 _RBAC = "rbac.authorization.k8s.io"
@@ -83,7 +84,7 @@ def permissions_for(component: str, backends: Iterable[Backend]) -> frozenset[Pe
 
 def across_the_cluster(backends: Iterable[Backend]) -> frozenset[Permission]:
     """What the sweeper needs once a namespace is being deleted, which takes the Roles in it."""
-    return Permission.on(NAMESPACES, "get", "list", "watch").union(*map(rbac.to_release, backends))
+    return Permission.on(NAMESPACES, "get", "list", "watch").union(*map(to_release, backends))
 
 
 def granted_to(component: str, backends: Iterable[Backend]) -> frozenset[Permission]:

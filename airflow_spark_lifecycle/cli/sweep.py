@@ -15,10 +15,10 @@ from airflow_spark_lifecycle.cli.connection import Connection, connect
 from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.client import DEFAULT_PATIENCE_SECONDS
 from airflow_spark_lifecycle.kube.cluster import Cluster
-from airflow_spark_lifecycle.lifecycle.sweeper.run import SweepEntry, sweep
-from airflow_spark_lifecycle.lifecycle.sweeper.watch import keep_sweeping
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
-from airflow_spark_lifecycle.model.sweep import SweepPolicy
+from airflow_spark_lifecycle.sweeper.plan import SweepPolicy
+from airflow_spark_lifecycle.sweeper.run import SweepEntry, sweep
+from airflow_spark_lifecycle.sweeper.watch import keep_sweeping
 
 
 def run(args: argparse.Namespace) -> int:

@@ -13,7 +13,7 @@ from airflow_spark_lifecycle.hooks.job_connections import job_credentials
 from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.credentials import DaemonThreads
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
-from airflow_spark_lifecycle.model import masking
+from airflow_spark_lifecycle.model import encrypted_secrets
 from airflow_spark_lifecycle.model.secrets import KnownSecrets
 from airflow_spark_lifecycle.model.stored import decode
 from airflow_spark_lifecycle.model.task_variable import TaskVariable
@@ -48,8 +48,8 @@ def _read(masking_key: str | None, connections: Sequence[str]) -> KnownSecrets |
     if masking_key is None:
         secrets = job_credentials(connections).secrets
         return KnownSecrets(secrets, secrets)
-    variable = decode(compat.get_variable(masking.variable_of(masking_key)), TaskVariable.from_json)
-    return masking.decrypt(variable.secrets if variable else (), masking_key)
+    variable = decode(compat.get_variable(encrypted_secrets.variable_of(masking_key)), TaskVariable.from_json)
+    return encrypted_secrets.decrypt(variable.secrets if variable else (), masking_key)
 
 
 class SecretsInTask:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from airflow_spark_lifecycle import compat, settings
 from airflow_spark_lifecycle.backends.registry import DEFAULT_API_VERSION, backend_for
 from airflow_spark_lifecycle.compat import BaseHook
+from airflow_spark_lifecycle.diagnosis.explain import explain
 from airflow_spark_lifecycle.hooks.blocking import BlockingCluster
 from airflow_spark_lifecycle.hooks.connection import DEFAULT_CONN_ID, ClusterAddress
 from airflow_spark_lifecycle.hooks.job_secrets import SecretsInTask
@@ -18,14 +19,9 @@ from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.resources import PODS, Object
 from airflow_spark_lifecycle.lifecycle import api
 from airflow_spark_lifecycle.lifecycle.cleanup import clean_up_application
-from airflow_spark_lifecycle.lifecycle.executors.watch import ExecutorWatch
-from airflow_spark_lifecycle.lifecycle.explain import explain
-from airflow_spark_lifecycle.lifecycle.monitor import Monitor
-from airflow_spark_lifecycle.lifecycle.observers import only_warning
-from airflow_spark_lifecycle.lifecycle.observers.driver_log import DriverLogs, LogOptions
-from airflow_spark_lifecycle.lifecycle.observers.log_end import LogEndReader
-from airflow_spark_lifecycle.lifecycle.observers.status_log import StatusLogger
+from airflow_spark_lifecycle.lifecycle.observer import only_warning
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
+from airflow_spark_lifecycle.logs.driver_log import DriverLogs, LogOptions
 from airflow_spark_lifecycle.model import names
 from airflow_spark_lifecycle.model.driver import driver_key, read_driver, select_driver
 from airflow_spark_lifecycle.model.job_result import read_job_result, without_secret
@@ -33,6 +29,7 @@ from airflow_spark_lifecycle.model.observed_state import belongs
 from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.stored import storable
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, WaitSpec
+from airflow_spark_lifecycle.observers import Observers
 
 _Pod = TypeVar("_Pod")
 
@@ -97,14 +94,12 @@ class SparkApplicationHook(BaseHook):
         """
         wait_spec, task_log = WaitSpec(self._target(name, namespace, api_version), WaitRole.RECORDER), TaskLog(self.log)
         logs = DriverLogs(LogOptions(get_logs, catch_up_seconds=settings.seconds("log_catch_up_seconds")), task_log)
-        observers = [StatusLogger(task_log, shows_logs=get_logs), logs, LogEndReader(task_log)]
         read_secrets = partial(SecretsInTask(task_log).read, wait_spec)
 
         async def wait(cluster: Cluster) -> Outcome:
-            executors = ExecutorWatch(cluster, wait_spec, task_log, logs)
-            monitor = Monitor(cluster, wait_spec, task_log, observers, read_secrets, executors)
+            monitor = Observers(wait_spec, task_log, logs).monitor(cluster, wait_spec, read_secrets)
             result = await logs.read_rest(cluster.client, await monitor.wait(doubts_credentials=True), read_secrets)
-            with only_warning(result.findings, task_log):
+            with only_warning(self, task_log):
                 masked = result.with_texts(compat.masked)
                 return await explain(cluster.client, masked)
             return result.outcome

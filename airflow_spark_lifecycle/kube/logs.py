@@ -204,3 +204,11 @@ class LogReader:
         self.cursor.zone = match[3].decode()
         text = line[match.end() :].decode(errors="replace").removesuffix("\r")
         self._on_line(text + " [cut]" if len(line) == LINE_LIMIT else text)
+
+
+async def read_tail(
+    client: Client, namespace: str, pod: str, container: str, on_line: Callable[[str], None], lines: int, seconds: float
+) -> None:
+    """Reads a log's last lines, once. Raises `TimeoutError` if that takes longer than `seconds`."""
+    async with asyncio.timeout(seconds):
+        await LogReader(client, namespace, pod, container, on_line=on_line, tail=lines).read(follow=False)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from airflow_spark_lifecycle.kube.api_errors import Conflict, Invalid, NotFound
+from airflow_spark_lifecycle.kube.api_errors import Conflict, Invalid, KubeError, NotFound
 from airflow_spark_lifecycle.kube.backoff import WriteTries
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.resources import Object, Ref, annotations_of, dig, finalizers_of, is_deleting
+
+_ANNOTATE_SECONDS = 5
 
 
 def require_version(resource_version: str) -> list[Object]:
@@ -82,13 +85,19 @@ async def add_owner(client: Client, ref: Ref, owner: Ref) -> None:
     await edit(client, ref, operations)
 
 
-async def annotate(client: Client, ref: Ref, values: Mapping[str, str]) -> None:
+async def annotate(client: Client, ref: Ref, key: str, value: str) -> bool:
+    """Sets an annotation that the task can do without, so it gives up soon. Returns whether it worked."""
+
     def operations(obj: Object) -> list[Object]:
         has_annotations = bool(annotations_of(obj))
         guard = [] if has_annotations else require_version(obj["metadata"]["resourceVersion"])
-        return guard + set_annotations(values, has_annotations=has_annotations)
+        return guard + set_annotations({key: value}, has_annotations=has_annotations)
 
-    await edit(client, ref, operations)
+    with suppress(TimeoutError, KubeError):
+        async with asyncio.timeout(_ANNOTATE_SECONDS):
+            await edit(client, ref, operations)
+            return True
+    return False
 
 
 async def remove_gate(client: Client, pod: Object, ref: Ref, gate: str, annotation: str) -> None:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 from airflow_spark_lifecycle.backends.protocol import Backend
 from airflow_spark_lifecycle.backends.registry import backend_for
 from airflow_spark_lifecycle.errors import Superseded
 from airflow_spark_lifecycle.kube import patches
-from airflow_spark_lifecycle.kube.api_errors import Conflict, KubeError
+from airflow_spark_lifecycle.kube.api_errors import Conflict
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.resources import EVENTS, PODS, Object, Ref, Selector, annotations_of, labels_of
 from airflow_spark_lifecycle.model import metadata_keys
@@ -97,8 +96,7 @@ async def list_events(client: Client, ref: Ref) -> Sequence[Object]:
 async def release_driver(client: Client, driver: Driver, application: Application | None = None) -> None:
     if application is not None and (number := application.record.number_of(driver.uid)) > (driver.number or 1):
         # The pod can outlast the application, which has the only other count.
-        with suppress(KubeError):
-            await patches.annotate(client, driver.ref, {metadata_keys.ATTEMPT_ANNOTATION: str(number)})
+        await patches.annotate(client, driver.ref, metadata_keys.ATTEMPT_ANNOTATION, str(number))
     await patches.remove_finalizer(client, driver.ref, metadata_keys.DRIVER_FINALIZER, driver.finalizers)
 
 

@@ -27,7 +27,7 @@ from airflow_spark_lifecycle.kube.resources import (
     Resource,
 )
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
-from airflow_spark_lifecycle.model import diagnosis, metadata_keys
+from airflow_spark_lifecycle.model import metadata_keys, start_problems
 from airflow_spark_lifecycle.model.secrets import redact, secrets_in
 
 # How long a cancelled create may still take. Airflow kills a task five seconds after asking it to end.
@@ -107,7 +107,7 @@ def _refusals(resource: Resource, body: Object) -> Iterator[None]:
     except (Invalid, Forbidden, NotFound) as error:
         message = redact(str(error), (*secrets_in(body), *_secret_values(resource, body)))
         kind = MayExist if isinstance(error, QuotaFullOnRepeat) else SubmissionError
-        raise kind(f"The {resource.kind} was refused: {message}", diagnosis.refusal_cause(message)) from None
+        raise kind(f"The {resource.kind} was refused: {message}", start_problems.refusal_cause(message)) from None
 
 
 def _secret_values(resource: Resource, body: Object) -> list[str]:

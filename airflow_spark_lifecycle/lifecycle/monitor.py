@@ -14,9 +14,8 @@ from airflow_spark_lifecycle.kube.backoff import WriteTries
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.resources import Object, annotations_of
 from airflow_spark_lifecycle.lifecycle import api, rbac
-from airflow_spark_lifecycle.lifecycle.executors.watch import ExecutorWatch
 from airflow_spark_lifecycle.lifecycle.informer import ApplicationInformer
-from airflow_spark_lifecycle.lifecycle.observers import Observer, SecretsReader, client_for_logs, only_warning
+from airflow_spark_lifecycle.lifecycle.observer import Observer, SecretsReader, client_for_logs, only_warning
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.stop import stop_application
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
@@ -25,7 +24,8 @@ from airflow_spark_lifecycle.model.driver import Driver, Events, read_event
 from airflow_spark_lifecycle.model.metadata_keys import ACTIVE_DEADLINE_ANNOTATION, DRIVER_FINALIZER
 from airflow_spark_lifecycle.model.observed_state import ObservedState, Snapshot, StateTracker
 from airflow_spark_lifecycle.model.outcome import Outcome
-from airflow_spark_lifecycle.model.stored import Time, after
+from airflow_spark_lifecycle.model.pace import Pace
+from airflow_spark_lifecycle.model.stored import Time
 from airflow_spark_lifecycle.model.verdict import Finished, NeedsEvents, Waiting, earliest, judge, out_of_time
 from airflow_spark_lifecycle.model.wait_spec import WaitRole, WaitSpec
 
@@ -43,16 +43,16 @@ class _FailingWrite:
 
     tries: WriteTries = field(default_factory=WriteTries)
     error: str | None = None
-    next_try_at: Time | None = None
-    pause_seconds: float = _WRITE_PAUSE_SECONDS
+    pace: Pace = field(default_factory=lambda: Pace(_WRITE_PAUSE_SECONDS, _LONGEST_WRITE_PAUSE_SECONDS))
 
     def is_put_off(self, now: Time) -> bool:
-        return self.next_try_at is not None and now < self.next_try_at
+        return not self.pace.is_due(now)
 
     def put_off(self, error: str) -> None:
-        self.error, self.next_try_at = error, after(clock.now(), self.pause_seconds)
+        self.error = error
+        self.pace.pause(clock.now())
         if self.tries.are_used_up:
-            self.pause_seconds = min(2 * self.pause_seconds, _LONGEST_WRITE_PAUSE_SECONDS)
+            self.pace.double()
         self.tries = WriteTries()
 
 
@@ -66,12 +66,10 @@ class Monitor:
         task_log: TaskLog,
         observers: Sequence[Observer] = (),
         read_secrets: SecretsReader | None = None,
-        executors: ExecutorWatch | None = None,
     ) -> None:
         """Observers that show or store the job's output need `read_secrets`."""
         self._cluster, self._client = cluster, cluster.client
-        self._wait_spec, self._task_log, self._executors = wait_spec, task_log, executors
-        self._observers = [*observers, executors] if executors else observers
+        self._wait_spec, self._task_log, self._observers = wait_spec, task_log, observers
         self._backend = backend_for(wait_spec.target.api_version)
         self._tracker = StateTracker(wait_spec.target)
         self._read_secrets, self._observers_client = read_secrets, cluster.client
@@ -126,9 +124,9 @@ class Monitor:
         wanted = rbac.to_wait(self._backend, WaitRole.READER if only_reads else role, logs=False)
         until: Time | None = None
         with ApplicationInformer(self._cluster, self._tracker, self._log_outage) as informer:
-            if self._executors is not None:
-                with only_warning(self._executors, self._task_log):
-                    self._executors.start(informer.wake)
+            for observer in self._observers:
+                with only_warning(observer, self._task_log):
+                    observer.start(informer.wake)
             while True:
                 try:
                     if self._observed is None:
@@ -158,7 +156,7 @@ class Monitor:
             with only_warning(observer, self._task_log):
                 await observer.waiting(observed)
         verdict_at = verdict.report_at if isinstance(verdict, Finished) else verdict.until
-        put_off = (write.next_try_at for write in self._failing.values() if write.is_put_off(observed.now))
+        put_off = (write.pace.due_at for write in self._failing.values() if write.is_put_off(observed.now))
         return earliest(verdict_at, actions.next_action_at(observed), *put_off)
 
     async def _reconcile(self, snapshot: Snapshot) -> Waiting | Finished:
@@ -169,8 +167,8 @@ class Monitor:
             for observer in self._observers:
                 with only_warning(observer, self._task_log):
                     observer.changed(self._observers_client, observed)
-            if self._executors is not None and (stalled := self._executors.end_state(observed)):
-                observed = replace(observed, stalled=stalled)
+                    if stalled := observer.stall(observed):
+                        observed = replace(observed, stalled=stalled)
             verdict = judge(observed, self._wait_spec)
             if isinstance(verdict, NeedsEvents):
                 await self._read_events(verdict.driver)

@@ -6,15 +6,13 @@ from collections.abc import Iterable
 from functools import cache
 
 from airflow_spark_lifecycle.backends.protocol import Backend
-from airflow_spark_lifecycle.backends.registry import backend_for
 from airflow_spark_lifecycle.kube.api_errors import Forbidden
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.permissions import Permission
 from airflow_spark_lifecycle.kube.resources import EVENTS, PODS, Resource
-from airflow_spark_lifecycle.model.sweep import SweepTarget
 from airflow_spark_lifecycle.model.wait_spec import WaitRole
 
-_READ = ("get", "list", "watch")
+READ = ("get", "list", "watch")
 _WRITES = {
     WaitRole.READER: (),
     WaitRole.RECORDER: ("patch",),
@@ -35,7 +33,7 @@ def to_wait(backend: Backend, role: WaitRole, *, logs: bool) -> frozenset[Permis
 @cache
 def _to_wait(application: Resource, submit_job: Resource | None, role: WaitRole, logs: bool) -> frozenset[Permission]:
     """Cached, so that thousands of triggers share one set."""
-    verbs = (*_READ, *_WRITES[role])
+    verbs = (*READ, *_WRITES[role])
     needs = Permission.on(application, *verbs) | Permission.on(PODS, *verbs)
     if role is not WaitRole.READER:
         # Events tell a driver that finished from one that trapped SIGTERM. A reader warns and does without.
@@ -43,21 +41,6 @@ def _to_wait(application: Resource, submit_job: Resource | None, role: WaitRole,
     if submit_job is not None:
         needs |= Permission.on(submit_job, *(verb for verb in verbs if verb != "patch"))
     return needs | {Permission("", "pods/log", "get")} if logs else needs
-
-
-def to_release(backend: Backend) -> frozenset[Permission]:
-    """Enough to take our finalizers off what is already being deleted."""
-    needs = Permission.on(backend.resource, *_READ, "patch") | Permission.on(PODS, *_READ, "patch")
-    needs |= Permission.on(EVENTS, "list")
-    return needs | Permission.on(backend.submit_job, "get") if backend.submit_job else needs
-
-
-def to_sweep(swept: SweepTarget) -> frozenset[Permission]:
-    """In a namespace that is being deleted, only the ClusterRole is left, and that may delete nothing."""
-    backend, objects = backend_for(swept.target.api_version), filter(None, (swept.application, *swept.pods))
-    if all(each.deleting for each in objects):
-        return to_release(backend)
-    return to_wait(backend, WaitRole.SWEEPER, logs=False)
 
 
 def to_submit(backend: Backend, dependents: Iterable[Resource], *, logs: bool) -> frozenset[Permission]:

@@ -13,9 +13,9 @@ from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.resources import PODS, Selector
 from airflow_spark_lifecycle.lifecycle import api, rbac
 from airflow_spark_lifecycle.lifecycle.monitor import Monitor
-from airflow_spark_lifecycle.lifecycle.observers import SecretsReader
-from airflow_spark_lifecycle.lifecycle.observers.status_log import StatusLogger
+from airflow_spark_lifecycle.lifecycle.observer import SecretsReader
 from airflow_spark_lifecycle.lifecycle.task_log import SILENT, TaskLog
+from airflow_spark_lifecycle.lifecycle.timeline import StatusLogger
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.application import Application
 from airflow_spark_lifecycle.model.driver import read_driver, select_driver, why_passed_over

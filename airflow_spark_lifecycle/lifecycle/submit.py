@@ -32,15 +32,13 @@ from airflow_spark_lifecycle.lifecycle.cleanup import clean_up_application
 from airflow_spark_lifecycle.lifecycle.create import MayExist, create_application, create_dependent, launch
 from airflow_spark_lifecycle.lifecycle.exact_name import Holder, holder_of_name
 from airflow_spark_lifecycle.lifecycle.monitor import Monitor
-from airflow_spark_lifecycle.lifecycle.relaunch import LaterLaunch, launch_after, read_what_ran_out
-from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
+from airflow_spark_lifecycle.lifecycle.submit_request import LaterLaunch, SubmitRequest
 from airflow_spark_lifecycle.lifecycle.task_log import SILENT, TaskLog
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.adoption import Candidate, choose, continues, latest_launch
 from airflow_spark_lifecycle.model.application import Application, Stage
 from airflow_spark_lifecycle.model.driver import FINAL_PHASES, read_driver
 from airflow_spark_lifecycle.model.identity import TaskIdentity, try_id_of
-from airflow_spark_lifecycle.model.launch import NoRelaunch
 from airflow_spark_lifecycle.model.outcome import Cause
 from airflow_spark_lifecycle.model.verdict import Finished
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, WaitSpec
@@ -82,7 +80,7 @@ async def adopt_or_submit(
         raise SubmissionError(message, Cause.NO_CRD) from None
 
 
-async def find_backend(cluster: Cluster, namespace: str, task: TaskIdentity, api_groups: Sequence[str] = ()) -> Backend:
+async def find_backend(cluster: Cluster, namespace: str, task: TaskIdentity, api_groups: Sequence[str]) -> Backend:
     """The backend that has an application of this task, for a try that can't read its manifest."""
     for backend in (version for operator in operators_with(api_groups) for version in versions_of(operator)):
         if not await cluster.permissions.missing(namespace, Permission.on(backend.resource, "list")):
@@ -177,7 +175,7 @@ class _Submitter:
     async def _check_launch(self, applications: Sequence[Application], candidates: Sequence[Candidate]) -> None:
         """An earlier try may have relaunched the job, or have died before it saw the job run out of memory."""
         request = self._request
-        if request.max_pod_mebibytes is None or self._created is not None:
+        if request.relaunch is None or self._created is not None:
             return
         if (latest := latest_launch(applications, request.this_try)).number > request.launch.number:
             raise LaterLaunch(latest)
@@ -185,10 +183,8 @@ class _Submitter:
             is_latest = failed.launch.number == request.launch.number and continues(request.this_try, failed)
             if is_latest and failed.ref.uid not in self._diagnosed:
                 self._diagnosed.add(failed.ref.uid)
-                if ran_out := await read_what_ran_out(self._cluster, failed.target):
-                    with suppress(NoRelaunch):
-                        launch = launch_after(failed.launch, ran_out, request.builder, request.max_pod_mebibytes)
-                        raise LaterLaunch(launch)
+                if launch := await request.relaunch.launch_after(self._cluster, failed, request.builder):
+                    raise LaterLaunch(launch)
 
     async def _note_next_launch(self, replaced: Application) -> None:
         """Its log goes before it does. Without a task state store, a retry would then know of no relaunch."""

@@ -5,20 +5,27 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 from airflow_spark_lifecycle.backends.protocol import ManifestBuilder, Submission, TrackingMetadata
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.kube import clock
-from airflow_spark_lifecycle.lifecycle.relaunch import sized_for
+from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.model import metadata_keys, names
+from airflow_spark_lifecycle.model.application import Application
 from airflow_spark_lifecycle.model.attempts import active_deadline_seconds
+from airflow_spark_lifecycle.model.encrypted_secrets import secrets_given
 from airflow_spark_lifecycle.model.identity import TaskTry, TryToken, deployment_key
 from airflow_spark_lifecycle.model.launch import Launch
-from airflow_spark_lifecycle.model.masking import secrets_given
 from airflow_spark_lifecycle.model.outcome import Record
 from airflow_spark_lifecycle.model.secrets import KnownSecrets
 from airflow_spark_lifecycle.model.stored import encode
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, OnKill, Origin, WaitRole, WaitSpec
+
+
+class Relaunch(Protocol):
+    async def launch_after(self, cluster: Cluster, failed: Application, builder: ManifestBuilder) -> Launch | None:
+        """Returns the launch that follows this failure, if any does."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +42,7 @@ class SubmitRequest:
     reattach: bool = True
     logs: bool = True
     allow_unknown_fields: bool = False
-    max_pod_mebibytes: int | None = None
-    """The largest pod that a relaunch may ask for. None if there is to be no relaunch."""
+    relaunch: Relaunch | None = None
     task_labels: Mapping[str, str] = field(default_factory=dict)
     """The labels that `SparkKubernetesOperator` would give the driver of this task instance."""
     masking_key: str | None = field(default=None, repr=False)
@@ -87,3 +93,19 @@ class SubmitRequest:
     def wait_spec(self, target: ApplicationRef) -> WaitSpec:
         token = self.try_token
         return WaitSpec(target, WaitRole.MANAGER, self.origin.options, token, token.deadline, OnKill.STOP, self.launch)
+
+
+class LaterLaunch(Exception):
+    """The cluster shows that the job has got further than the launch that was about to be submitted."""
+
+    def __init__(self, launch: Launch) -> None:
+        super().__init__(f"The job is at launch {launch.number}.")
+        self.launch = launch
+
+
+def sized_for(launch: Launch, builder: ManifestBuilder) -> ManifestBuilder:
+    """A size that the DAG has been given since is never lowered."""
+    for raised in launch.memory:
+        if builder.pod_memory(raised.role).size_of(raised.part) < raised.mebibytes:
+            builder = builder.with_memory(raised.role, raised.part, raised.mebibytes)
+    return builder

@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 from typing import Any, Protocol
 
-from airflow_spark_lifecycle.model.spark_log import level_of
 from airflow_spark_lifecycle.model.stored import storable
+from airflow_spark_lifecycle.spark.log import level_of
 
 _METHODS = {logging.INFO: "info", logging.WARNING: "warning", logging.ERROR: "error"}
 

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from airflow_spark_lifecycle.kube.pod_requests import Requests, read_requests
 from airflow_spark_lifecycle.kube.resources import PODS, Object, Ref, dig, finalizers_of, is_deleting, labels_of
 from airflow_spark_lifecycle.model import metadata_keys
-from airflow_spark_lifecycle.model.pod_requests import Requests, read_requests
 from airflow_spark_lifecycle.model.stored import EPOCH, Time, parse_time
 
 FINAL_PHASES = ("Succeeded", "Failed")

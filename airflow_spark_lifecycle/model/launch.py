@@ -4,16 +4,8 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass
 
-from airflow_spark_lifecycle.model.pod_memory import Part, PodMemory, Role, format_size
+from airflow_spark_lifecycle.model.pod_memory import Part, Role, format_size
 from airflow_spark_lifecycle.model.stored import Json
-
-MOST_LAUNCHES = 4
-# With less than a tenth more, the job would most likely fail in the same way.
-_LEAST_GROWTH = 1.1
-
-
-class NoRelaunch(Exception):
-    """The message says why a job that ran out of memory is not launched again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,16 +55,3 @@ class Launch:
 
 
 FIRST_LAUNCH = Launch()
-
-
-def next_size(launch: Launch, role: Role, part: Part, pod: PodMemory, max_pod_mebibytes: int) -> int:
-    """The size of the part that ran out, for the launch after this one. Raises `NoRelaunch`."""
-    size = pod.doubled(part, max_pod_mebibytes)
-    if size <= _LEAST_GROWTH * pod.size_of(part):
-        raise NoRelaunch(
-            f"the {role}'s pod has {format_size(pod.total)}, and max_pod_memory, {format_size(max_pod_mebibytes)}, "
-            "leaves no room for a larger one"
-        )
-    if launch.number >= MOST_LAUNCHES:
-        raise NoRelaunch(f"max_pod_memory allows {MOST_LAUNCHES - 1} relaunches, and they are used up")
-    return size

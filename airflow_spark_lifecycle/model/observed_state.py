@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from airflow_spark_lifecycle.model import attempts as judging
-from airflow_spark_lifecycle.model import diagnosis
+from airflow_spark_lifecycle.model import start_problems
 from airflow_spark_lifecycle.model.application import OPERATOR_PATIENCE_SECONDS, Application, Stage, SubmitJob
 from airflow_spark_lifecycle.model.driver import Driver, Events, select_driver
 from airflow_spark_lifecycle.model.job_result import without_secret
@@ -207,7 +207,7 @@ class StateTracker:
     def _notice_obstacles(self, drivers: Collection[Driver], now: Time) -> None:
         if any(driver.held and driver.deleting for driver in drivers):
             self._blocked_at = now
-        stuck = (driver.uid for driver in drivers if diagnosis.start_problem(driver.waiting, ()))
+        stuck = (driver.uid for driver in drivers if start_problems.start_problem(driver.waiting, ()))
         self._waiting_since = {uid: self._waiting_since.get(uid, now) for uid in stuck}
 
     def _ours(self, drivers: Iterable[Driver]) -> list[Driver]:

@@ -66,6 +66,18 @@ class Cause(StrEnum):
         return cls.UNKNOWN
 
 
+JOBS_OWN_CAUSES = frozenset(
+    {
+        Cause.DRIVER_FAILED,
+        Cause.OUT_OF_MEMORY,
+        Cause.EXECUTOR_OUT_OF_MEMORY,
+        Cause.EXIT_TIMEOUT,
+        Cause.INIT_CONTAINER_FAILED,
+        Cause.APPLICATION_FAILED,
+    }
+)
+
+
 @dataclass(frozen=True, slots=True)
 class EndState:
     """How something ended, why, and when."""

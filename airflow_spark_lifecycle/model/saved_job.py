@@ -7,12 +7,14 @@ from dataclasses import asdict, dataclass, replace
 from airflow_spark_lifecycle.model.identity import TaskTry
 from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, Time, after, storable
-from airflow_spark_lifecycle.model.sweep import DEFAULT_RETENTION_SECONDS
 from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable
-from airflow_spark_lifecycle.model.wait_spec import WaitSpec
+from airflow_spark_lifecycle.model.wait_spec import (
+    WaitSpec,
+)
 
 JOB_KEY = "spark_lifecycle_outcome"
 _SENSORS_OUTCOME_DAYS = 7
+DEFAULT_RETENTION_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from airflow_spark_lifecycle.model import attempts, diagnosis, metadata_keys, names
+from airflow_spark_lifecycle.model import attempts, metadata_keys, names, start_problems
 from airflow_spark_lifecycle.model.application import Application, Stage
 from airflow_spark_lifecycle.model.driver import Driver
 from airflow_spark_lifecycle.model.job_result import without_secret
@@ -185,13 +185,13 @@ def _grace_ends(observed: ObservedState, driver: Driver, since: Time) -> Time:
     """A retry may only just have created the driver's Secret, and the kubelet backs off between its tries to mount."""
     token = observed.application.try_token if observed.application else None
     adopted_at = token.since if token is not None and token.try_number > 1 else since
-    return after(max(observed.waiting_since.get(driver.uid, since), adopted_at), diagnosis.START_GRACE_SECONDS)
+    return after(max(observed.waiting_since.get(driver.uid, since), adopted_at), start_problems.START_GRACE_SECONDS)
 
 
 def _failing_start(observed: ObservedState, driver: Driver, since: Time, startup_seconds: float) -> Verdict | None:
     grace_ends = _grace_ends(observed, driver, since)
     due = min(grace_ends, after(since, startup_seconds))
-    if observed.now < due and not diagnosis.is_hopeless(driver.waiting):
+    if observed.now < due and not start_problems.is_hopeless(driver.waiting):
         return None
     events = observed.events.get(driver.uid)
     if driver.waiting is None and driver.scheduled_at is not None and (events is None or events.read_at < due):
@@ -201,7 +201,9 @@ def _failing_start(observed: ObservedState, driver: Driver, since: Time, startup
     notes = [note for note in (events.notes if events else ()) if note.container or (note.at or due) >= recent]
     # The Secret with the job's files comes after the application, and an outage can make it minutes late.
     own_files = names.files_secret(observed.target.submission or "")
-    if problem := diagnosis.start_problem(driver.waiting, [note for note in notes if own_files not in note.message]):
+    if problem := start_problems.start_problem(
+        driver.waiting, [note for note in notes if own_files not in note.message]
+    ):
         cause, evidence = problem
         return _finished(observed, EndState(State.FAILED, cause, f"The driver can't start ({evidence}).", observed.now))
     return None

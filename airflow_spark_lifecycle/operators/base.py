@@ -9,29 +9,28 @@ from typing import Any
 
 import pendulum
 
-from airflow_spark_lifecycle import compat, settings
+from airflow_spark_lifecycle import compat, relaunch, settings
 from airflow_spark_lifecycle.backends.protocol import ManifestBuilder
 from airflow_spark_lifecycle.compat import AirflowFailException, AirflowSkipException, AirflowTaskTimeout, mask_secret
+from airflow_spark_lifecycle.diagnosis.explain import explained, what_ran_out
 from airflow_spark_lifecycle.errors import SubmissionError
 from airflow_spark_lifecycle.exceptions import SparkTaskError
 from airflow_spark_lifecycle.hooks.connection import ClusterAddress
 from airflow_spark_lifecycle.kube import clock
-from airflow_spark_lifecycle.lifecycle.explain import explained
-from airflow_spark_lifecycle.lifecycle.observers import only_warning
-from airflow_spark_lifecycle.lifecycle.relaunch import what_ran_out
+from airflow_spark_lifecycle.lifecycle.observer import only_warning
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
 from airflow_spark_lifecycle.model import names
 from airflow_spark_lifecycle.model.adoption import stands
 from airflow_spark_lifecycle.model.identity import TaskTry, TryToken
-from airflow_spark_lifecycle.model.launch import NoRelaunch
 from airflow_spark_lifecycle.model.outcome import Cause, EndState, Outcome, State
 from airflow_spark_lifecycle.model.pod_memory import parse_size
 from airflow_spark_lifecycle.model.saved_job import SavedJob
 from airflow_spark_lifecycle.model.secrets import redact
 from airflow_spark_lifecycle.model.stored import Time, after
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, JobOptions, Origin, WaitSpec
-from airflow_spark_lifecycle.tasks import relaunch, results, saved
+from airflow_spark_lifecycle.relaunch import NoRelaunch, not_relaunched, of_launch, request_after
+from airflow_spark_lifecycle.tasks import results, saved
 from airflow_spark_lifecycle.tasks.labels import task_labels
 from airflow_spark_lifecycle.tasks.store import identity_of
 from airflow_spark_lifecycle.tasks.waiting import WaitingTask
@@ -112,7 +111,7 @@ class SubmittingOperator(WaitingTask):
         worker = self._start_worker(context)
         with worker.cleanup_task_on_error(this_try, request.namespace, request.builder.backend):
             job = self._saved_job(context, this_try)
-            if request.max_pod_mebibytes is not None:
+            if request.relaunch is not None:
                 request = request.for_launch(saved.load_launch(context, this_try))
         if job is not None and job.outcome is not None and stands(job.outcome, this_try):
             return self._take_over(worker, this_try, job)
@@ -143,10 +142,10 @@ class SubmittingOperator(WaitingTask):
             result, request = worker.read_rest_of_log(wait_spec, result), None
             try:
                 if ran_out := what_ran_out(result):
-                    request = relaunch.request_after(wait_spec, ran_out, lambda: self._request_of(worker, wait_spec))
+                    request = request_after(wait_spec, ran_out, lambda: self._request_of(worker, wait_spec))
                     worker.task_log.warning(results.summary(worker.explain(result)))
             except NoRelaunch as reason:
-                result = replace(result, outcome=relaunch.not_relaunched(worker.explain(result), reason))
+                result = replace(result, outcome=not_relaunched(worker.explain(result), reason))
         if request is None:
             return super()._finish(worker, wait_spec, result)
         with only_warning(worker.reporter, worker.task_log):
@@ -253,7 +252,7 @@ class SubmittingOperator(WaitingTask):
             reattach=self._retry_adopts(),
             logs=self.get_logs and self.wait_for_completion,
             allow_unknown_fields=prepared.allow_unknown_fields,
-            max_pod_mebibytes=_max_pod_mebibytes(self.max_pod_memory),
+            relaunch=relaunch.MoreMemory(size) if (size := _max_pod_mebibytes(self.max_pod_memory)) else None,
             task_labels={key: value for key, value in task_labels(context["ti"]).items() if key != "try_number"},
         )
 
@@ -264,7 +263,7 @@ class SubmittingOperator(WaitingTask):
         state = State.LOST if error.cause == Cause.END_UNKNOWN else State.FAILED
         end_state = EndState(state, Cause(error.cause), str(error), clock.now())
         outcome = explained(MonitorResult(target, Outcome(end_state, target.name, target.namespace)))
-        outcome = relaunch.of_launch(outcome, request.launch)
+        outcome = of_launch(outcome, request.launch)
         worker.publish(lambda publisher: publisher.finished(request.wait_spec(target), outcome))
         worker.publish_report(request.wait_spec(target), MonitorResult(target, outcome), outcome)
         return results.failure(MonitorResult(target, outcome))

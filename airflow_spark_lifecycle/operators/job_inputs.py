@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from airflow_spark_lifecycle import compat
-from airflow_spark_lifecycle.backends.metrics_listener import CannotShip
 from airflow_spark_lifecycle.backends.native.job import CommaList, Scalar
 from airflow_spark_lifecycle.backends.native.values import as_text_map
 from airflow_spark_lifecycle.backends.profile import SparkProfile
@@ -26,6 +25,7 @@ from airflow_spark_lifecycle.operators import default_args, legacy_args
 from airflow_spark_lifecycle.operators.base import PreparedJob
 from airflow_spark_lifecycle.operators.limited import LimitedOperator
 from airflow_spark_lifecycle.operators.spark_metrics import with_listener
+from airflow_spark_lifecycle.report.listener.shipping import CannotShip
 
 
 @dataclass(frozen=True, slots=True, repr=False)

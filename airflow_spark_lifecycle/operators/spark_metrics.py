@@ -5,9 +5,7 @@ from __future__ import annotations
 import asyncio
 from dataclasses import replace
 
-from airflow_spark_lifecycle.backends import metrics_listener
 from airflow_spark_lifecycle.backends.manifest import SparkApplicationBuilder
-from airflow_spark_lifecycle.backends.metrics_listener import CannotShip
 from airflow_spark_lifecycle.backends.native.builder import DriverPodBuilder
 from airflow_spark_lifecycle.hooks.blocking import BlockingCluster
 from airflow_spark_lifecycle.hooks.connection import ClusterAddress
@@ -15,6 +13,8 @@ from airflow_spark_lifecycle.kube.api_errors import KubeError
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.resources import SECRETS
 from airflow_spark_lifecycle.operators.base import PreparedJob
+from airflow_spark_lifecycle.report.listener import shipping
+from airflow_spark_lifecycle.report.listener.shipping import CannotShip
 
 _DRY_RUN_SECONDS = 20
 
@@ -23,9 +23,9 @@ def with_listener(job: PreparedJob, address: ClusterAddress, namespace: str) -> 
     """Raises `CannotShip`."""
     match job.builder:
         case DriverPodBuilder() as pod:
-            return replace(job, builder=metrics_listener.in_driver_pod(pod, namespace), spark_metrics=True)
+            return replace(job, builder=shipping.in_driver_pod(pod, namespace), spark_metrics=True)
         case SparkApplicationBuilder() as application:
-            builder = metrics_listener.in_manifest(application)
+            builder = shipping.in_manifest(application)
             if not application.secrets.files:
                 BlockingCluster(address).call(lambda cluster: _try_a_secret(cluster, namespace)).run()
             return replace(job, builder=builder, spark_metrics=True)

@@ -13,11 +13,12 @@ from airflow_spark_lifecycle import compat, settings
 from airflow_spark_lifecycle.compat import AirflowException, BaseOperator
 from airflow_spark_lifecycle.hooks.blocking import BlockingCall, BlockingCluster
 from airflow_spark_lifecycle.hooks.connection import DEFAULT_CONN_ID, ClusterAddress
-from airflow_spark_lifecycle.lifecycle.sweeper.run import SweepReport, sweep
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model import names
-from airflow_spark_lifecycle.model.sweep import DEFAULT_RETENTION_SECONDS, SweepPolicy, SweepTarget
-from airflow_spark_lifecycle.model.task_state import TaskRow, task_state
+from airflow_spark_lifecycle.model.saved_job import DEFAULT_RETENTION_SECONDS
+from airflow_spark_lifecycle.sweeper.plan import SweepPolicy, SweepTarget
+from airflow_spark_lifecycle.sweeper.run import SweepReport, sweep
+from airflow_spark_lifecycle.sweeper.task_state import TaskRow, task_state
 from airflow_spark_lifecycle.tasks.store import read_variable
 
 

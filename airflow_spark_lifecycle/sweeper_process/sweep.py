@@ -12,8 +12,8 @@ def main(component: str, parent: str) -> None:
 
     from airflow_spark_lifecycle import compat, settings
     from airflow_spark_lifecycle.hooks.connection import ClusterAddress, shared_cluster
-    from airflow_spark_lifecycle.lifecycle.sweeper.deployment import DeploymentSweeper
     from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
+    from airflow_spark_lifecycle.sweeper.deployment import DeploymentSweeper
     from airflow_spark_lifecycle.sweeper_process.database import MetadataDatabase
 
     compat.allow_connections_from_database()

@@ -13,12 +13,12 @@ from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.links import Links
 from airflow_spark_lifecycle.model.job_result import JobResult
 from airflow_spark_lifecycle.model.outcome import Outcome
-from airflow_spark_lifecycle.model.report_text import report_lines
 from airflow_spark_lifecycle.model.secrets import redact
 from airflow_spark_lifecycle.model.stored import Json, Time, storable
 from airflow_spark_lifecycle.model.wait_spec import WaitRole, WaitSpec
+from airflow_spark_lifecycle.report.fields import REPORT_KEY
+from airflow_spark_lifecycle.report.text import report_lines
 from airflow_spark_lifecycle.tasks.results import OUTCOME_KEY, RESULT_KEY, result_entry
-from airflow_spark_lifecycle.triggers.measurement import REPORT_KEY
 
 
 class Publisher:

@@ -7,24 +7,26 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from airflow_spark_lifecycle import compat, settings
+from airflow_spark_lifecycle import compat
 from airflow_spark_lifecycle.backends.protocol import Backend
 from airflow_spark_lifecycle.backends.registry import backend_for
+from airflow_spark_lifecycle.diagnosis.explain import what_ran_out
+from airflow_spark_lifecycle.diagnosis.losses import OUT_OF_MEMORY
 from airflow_spark_lifecycle.kube.resources import Object
-from airflow_spark_lifecycle.lifecycle.observers import only_warning
-from airflow_spark_lifecycle.lifecycle.relaunch import what_ran_out
+from airflow_spark_lifecycle.lifecycle.observer import only_warning
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
-from airflow_spark_lifecycle.model.advice import Advice, advise
-from airflow_spark_lifecycle.model.executor_report import OUT_OF_MEMORY
-from airflow_spark_lifecycle.model.measured_run import MeasuredRun, Prices, RoleUsage
 from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.pod_memory import Role
-from airflow_spark_lifecycle.model.report import final_report
 from airflow_spark_lifecycle.model.spark_settings import PROPERTIES
 from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, storable
-from airflow_spark_lifecycle.model.usage import AMOUNTS, TIMES, Gap, Usage
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, WaitSpec
+from airflow_spark_lifecycle.report.advice import Advice, advise
+from airflow_spark_lifecycle.report.fields import final_report
+from airflow_spark_lifecycle.report.measured_run import MeasuredRun, Prices, RoleUsage
+from airflow_spark_lifecycle.report.prices import read_prices
+from airflow_spark_lifecycle.report.spark_metrics import SparkMetrics
+from airflow_spark_lifecycle.report.usage import AMOUNTS, TIMES, Gap, Usage
 from airflow_spark_lifecycle.tasks.store import is_first_execution, state_store
 
 _EARLIER_LAUNCHES_KEY = "spark_lifecycle_usage"
@@ -38,8 +40,8 @@ class Reporter:
 
     def remember_launch(self, wait_spec: WaitSpec, result: MonitorResult) -> None:
         """Call it before a relaunch, whose report counts this launch too."""
-        if result.usage is not None:
-            usage = self._with_earlier_launches(wait_spec, result.usage).with_texts(compat.masked)
+        if (usage := result.get(Usage)) is not None:
+            usage = self._with_earlier_launches(wait_spec, usage).with_texts(compat.masked)
             compat.push_xcom(self._ti, _EARLIER_LAUNCHES_KEY, {"version": FORMAT_VERSION, **usage.to_json()})
 
     def report(
@@ -53,18 +55,18 @@ class Reporter:
 
         `outcome` has the diagnosis. Only the result's own, without it, shows which memory ran out.
         """
-        if result.usage is None and wait_spec.role is not WaitRole.MANAGER:
+        if result.get(Usage) is None and wait_spec.role is not WaitRole.MANAGER:
             return None
         result, end = result.with_texts(compat.masked), result.outcome.end_state.at
-        usage = result.usage or Usage(end, end, gaps=(_NOT_MEASURED,) if wait_spec.target.uid else ())
-        prices, advice = settings.prices(self._task_log.warning), []
+        usage = result.get(Usage) or Usage(end, end, gaps=(_NOT_MEASURED,) if wait_spec.target.uid else ())
+        prices, advice = read_prices(self._task_log.warning), []
         with only_warning(advise, self._task_log):
             run = _measured(wait_spec, result, usage, prices)
             # Only a run that gets advice costs a request.
             if advise(run):
                 advice = _advice_for(run, backend_for(wait_spec.target.api_version), read_application(wait_spec.target))
         usage = self._with_earlier_launches(wait_spec, usage)
-        return final_report(wait_spec, outcome, usage, result.spark_metrics, prices, advice)
+        return final_report(wait_spec, outcome, usage, result.get(SparkMetrics), prices, advice)
 
     def save(self, wait_spec: WaitSpec, report: Json) -> None:
         """Airflow clears the XComs for a retry, which may then find the job's outcome saved and its pods gone."""
@@ -92,7 +94,7 @@ def _measured(wait_spec: WaitSpec, result: MonitorResult, usage: Usage, prices: 
         outcome.end_state.at.timestamp() - (outcome.started_at or outcome.end_state.at).timestamp(),
         driver,
         executors,
-        result.spark_metrics,
+        result.get(SparkMetrics),
         None if outcome.succeeded else what_ran_out(result),
         sum(lost.get(kind, 0) for kind in OUT_OF_MEMORY),
         prices,

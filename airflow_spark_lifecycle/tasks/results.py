@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from airflow_spark_lifecycle import compat
+from airflow_spark_lifecycle.diagnosis.driver_failure import QUOTE_LEAD
 from airflow_spark_lifecycle.exceptions import SparkInfrastructureError, SparkJobError, SparkResultError, SparkTaskError
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
-from airflow_spark_lifecycle.model import diagnosis
-from airflow_spark_lifecycle.model.driver_failure import QUOTE_LEAD
 from airflow_spark_lifecycle.model.job_result import JobResult
-from airflow_spark_lifecycle.model.outcome import Outcome, State
+from airflow_spark_lifecycle.model.outcome import JOBS_OWN_CAUSES, Outcome, State
 from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, storable
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitSpec
 
@@ -65,7 +64,7 @@ def failure(result: MonitorResult) -> SparkTaskError:
     lines = [summary(outcome).replace(f" {QUOTE_LEAD}", f"\n{QUOTE_LEAD}", 1)]
     if outcome.advice:
         lines.append(f"What to try: {outcome.advice}")
-    is_jobs_own = outcome.end_state.cause in diagnosis.JOBS_OWN_CAUSES
+    is_jobs_own = outcome.end_state.cause in JOBS_OWN_CAUSES
     return (SparkJobError if is_jobs_own else SparkInfrastructureError)("\n".join(lines), outcome.to_xcom())
 
 

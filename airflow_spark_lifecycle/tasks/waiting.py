@@ -14,10 +14,10 @@ from airflow_spark_lifecycle.exceptions import SparkResultError, SparkTaskError
 from airflow_spark_lifecycle.hooks.blocking import BlockingCluster
 from airflow_spark_lifecycle.hooks.connection import DEFAULT_CONN_ID, ClusterAddress
 from airflow_spark_lifecycle.kube import clock
-from airflow_spark_lifecycle.lifecycle.observers.driver_log import LogOptions
-from airflow_spark_lifecycle.lifecycle.result import MonitorResult, TriggerResult
+from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.links import SparkHistoryLink, SparkUILink
+from airflow_spark_lifecycle.logs.driver_log import LogOptions
 from airflow_spark_lifecycle.model.job_result import JobResult, read_job_result
 from airflow_spark_lifecycle.model.outcome import Cause, Outcome
 from airflow_spark_lifecycle.model.wait_spec import WaitSpec
@@ -31,6 +31,7 @@ from airflow_spark_lifecycle.tasks.spare_tries import (
 from airflow_spark_lifecycle.tasks.store import is_first_execution
 from airflow_spark_lifecycle.tasks.worker import TaskWorker
 from airflow_spark_lifecycle.triggers.deferred_wait import DEFER_MARGIN_SECONDS, log_key
+from airflow_spark_lifecycle.triggers.event import TriggerResult
 
 
 class WaitingTask(compat.TriggerFailureMixin):
@@ -104,10 +105,8 @@ class WaitingTask(compat.TriggerFailureMixin):
     def _resume(self, context: Any, event: dict[str, Any]) -> Any:
         worker, fired = self._start_worker(context, has_connected=True), TriggerResult.from_json(event)
         result = fired.result
-        if result is not None:
-            worker.logs.continue_from(result.unread_log)
-        else:
-            worker.logs.continue_from(fired.unread_log)
+        worker.logs.continue_from(fired.unread_log)
+        if result is None:
             worker.task_log.warning(f"The triggerer could not wait for the job, so this worker does. {fired.error}")
             if conf.getboolean("core", "multi_team", fallback=False):
                 worker.task_log.warning(

@@ -16,6 +16,7 @@ from airflow_spark_lifecycle.compat import (
     AirflowSkipException,
     AirflowTaskTimeout,
 )
+from airflow_spark_lifecycle.diagnosis.explain import explain, explained, needs_application, read_application
 from airflow_spark_lifecycle.errors import SubmissionError, Superseded
 from airflow_spark_lifecycle.hooks.blocking import BlockingCall, BlockingCluster, Interrupted
 from airflow_spark_lifecycle.hooks.connection import ClusterAddress
@@ -25,21 +26,17 @@ from airflow_spark_lifecycle.kube.api_errors import InvalidConnection
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.resources import Object, annotations_of
 from airflow_spark_lifecycle.lifecycle import api, cleanup
-from airflow_spark_lifecycle.lifecycle.executors.watch import ExecutorWatch
-from airflow_spark_lifecycle.lifecycle.explain import explain, explained, needs_application, read_application
 from airflow_spark_lifecycle.lifecycle.monitor import Monitor
-from airflow_spark_lifecycle.lifecycle.observers import only_warning
-from airflow_spark_lifecycle.lifecycle.observers.driver_log import DriverLogs, LogOptions
-from airflow_spark_lifecycle.lifecycle.observers.log_end import LogEndReader
-from airflow_spark_lifecycle.lifecycle.observers.status_log import StatusLogger
+from airflow_spark_lifecycle.lifecycle.observer import only_warning
 from airflow_spark_lifecycle.lifecycle.rbac import MissingPermissions
-from airflow_spark_lifecycle.lifecycle.relaunch import LaterLaunch
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.submit import SubmitResult, adopt_or_submit, find_backend
-from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
+from airflow_spark_lifecycle.lifecycle.submit_request import LaterLaunch, SubmitRequest
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.links import Links
-from airflow_spark_lifecycle.model import masking
+from airflow_spark_lifecycle.logs.driver_log import DriverLogs, LogOptions
+from airflow_spark_lifecycle.logs.follower import LogPosition
+from airflow_spark_lifecycle.model import encrypted_secrets
 from airflow_spark_lifecycle.model.identity import TaskTry, try_id_of
 from airflow_spark_lifecycle.model.job_result import JobResult, read_job_result, without_secret
 from airflow_spark_lifecycle.model.metadata_keys import MASKING_KEY_ANNOTATION
@@ -55,11 +52,13 @@ from airflow_spark_lifecycle.model.wait_spec import (
     should_clean_up,
     task_has_ended,
 )
-from airflow_spark_lifecycle.tasks import relaunch, results, saved
+from airflow_spark_lifecycle.observers import Observers
+from airflow_spark_lifecycle.relaunch import of_launch
+from airflow_spark_lifecycle.report.fields import REPORT_KEY
+from airflow_spark_lifecycle.tasks import results, saved
 from airflow_spark_lifecycle.tasks.publishers import Publisher, RequiredXComs, publishers_for
 from airflow_spark_lifecycle.tasks.report import Reporter
 from airflow_spark_lifecycle.tasks.store import VariableStore, has_recorded, identity_of, is_first_execution
-from airflow_spark_lifecycle.triggers.measurement import REPORT_KEY, Measurement
 from airflow_spark_lifecycle.triggers.spark_application import SparkApplicationTrigger
 
 _T = TypeVar("_T")
@@ -72,7 +71,7 @@ class TaskWorker:
     """Lives for one call of `execute` or `execute_complete`."""
 
     def __init__(
-        self, context: Any, cluster: BlockingCluster, task_log: TaskLog, logs: LogOptions, *, retry_adopts: bool = True
+        self, context: Any, cluster: BlockingCluster, task_log: TaskLog, logs: LogOptions, *, retry_adopts: bool
     ) -> None:
         self.context, self.task_log = context, task_log
         self._ti, self._retry_adopts = context["ti"], retry_adopts
@@ -88,7 +87,7 @@ class TaskWorker:
         self._call: BlockingCall[Any] | None = None
         self._is_killed = False
         self._last_monitor: Monitor | None = None
-        self._measurement: Measurement | None = None
+        self._observers: Observers | None = None
         self.reporter = Reporter(context, task_log)
 
     @property
@@ -164,19 +163,21 @@ class TaskWorker:
 
     def _record(self, request: SubmitRequest, location: Location, given: KnownSecrets) -> SubmitRequest:
         """If this raises, nothing is submitted: the sweeper would never find that job."""
-        this_try, key = request.this_try, masking.new_masking_key(self.task) if given.masked else None
+        this_try, key = request.this_try, encrypted_secrets.new_masking_key(self.task) if given.masked else None
         variable = self._variable.update(
-            lambda found: masking.stored_in(found.with_try(self.task, this_try.id, location), given, key)
+            lambda found: encrypted_secrets.stored_in(found.with_try(self.task, this_try.id, location), given, key)
         )
         if key is not None:
-            self.secrets.by_key[key] = masking.decrypt(variable.secrets, key)
+            self.secrets.by_key[key] = encrypted_secrets.decrypt(variable.secrets, key)
         return replace(request, this_try=replace(this_try, recorded_ids=variable.try_ids), masking_key=key)
 
     def _record_again(self, try_id: str, location: Location, given: KnownSecrets, masking_key: str | None) -> None:
         """The Variable may have been deleted while this worker hung. Or it was overwritten, because Airflow's API
         takes a database's error for a missing Variable. And an adopted job may have got its Secret from this try.
         """
-        self._update_variable(lambda found: masking.stored_in(found.including(try_id, location), given, masking_key))
+        self._update_variable(
+            lambda found: encrypted_secrets.stored_in(found.including(try_id, location), given, masking_key)
+        )
 
     def record_wait(self, wait_spec: WaitSpec) -> None:
         """For a sensor, so that the sweeper can do what its kill would."""
@@ -246,7 +247,7 @@ class TaskWorker:
                 result = replace(result, outcome=without_secret(result.outcome, credentials))
             is_saved = self._save(wait_spec, result.outcome)
             result = self.read_rest_of_log(wait_spec, result)
-            outcome = relaunch.of_launch(self.explain(result), wait_spec.launch)
+            outcome = of_launch(self.explain(result), wait_spec.launch)
             if is_saved and outcome != result.outcome:
                 self._save(wait_spec, outcome)
             self.publish(lambda publisher: publisher.finished(wait_spec, outcome))
@@ -342,7 +343,7 @@ class TaskWorker:
         return Cluster(cluster.client.trusting_credentials()) if not is_first_execution(self.context) else cluster
 
     def read_rest_of_log(self, wait_spec: WaitSpec, result: MonitorResult) -> MonitorResult:
-        if result.unread_log is None:
+        if result.get(LogPosition) is None:
             return result
         read_rest = partial(self.logs.read_rest, result=result, read_secrets=partial(self.secrets.read, wait_spec))
         with only_warning(self.logs, self.task_log), suppress(Interrupted, AirflowTaskTimeout):
@@ -367,17 +368,12 @@ class TaskWorker:
             return result.outcome
 
     def _monitor(self, wait_spec: WaitSpec) -> MonitorResult:
-        status = StatusLogger(
-            self.task_log, shows_logs=self.logs.options.enabled, has_ui_link=self.links.has_ui_template
-        )
-        measurement = self._measurement = self._measurement or Measurement(wait_spec, self.logs, self.task_log)
-        measuring = measurement.observers(partial(compat.push_xcom, self._ti))
-        observers = [status, self.logs, LogEndReader(self.task_log), self.links, *measuring]
-        read_secrets = partial(self.secrets.read, wait_spec)
+        push_xcom, read_secrets = partial(compat.push_xcom, self._ti), partial(self.secrets.read, wait_spec)
+        observers = self._observers or Observers(wait_spec, self.task_log, self.logs, self.links, push_xcom)
+        self._observers = observers
 
         async def wait(cluster: Cluster) -> MonitorResult:
-            executors = ExecutorWatch(cluster, wait_spec, self.task_log, self.logs, measurement.usage)
-            self._last_monitor = Monitor(cluster, wait_spec, self.task_log, observers, read_secrets, executors)
+            self._last_monitor = observers.monitor(cluster, wait_spec, read_secrets)
             return await self._last_monitor.wait()
 
         return self.call(wait)
@@ -500,5 +496,5 @@ class TaskWorker:
         outcome = killed(wait_spec.target.name, wait_spec.target.namespace, wait_spec.launch.number, clock.now())
         self.publish(lambda publisher: publisher.finished(wait_spec, outcome))
         with only_warning(self.reporter, self.task_log):
-            if self._measurement and (report := self._measurement.report_so_far(outcome)):
+            if self._observers and (report := self._observers.report_so_far(outcome)):
                 self.publish(lambda publisher: publisher.measured(wait_spec, report))

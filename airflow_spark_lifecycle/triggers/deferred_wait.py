@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import gc
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from asgiref.sync import sync_to_async
 
@@ -17,15 +18,10 @@ from airflow_spark_lifecycle.hooks.job_secrets import MaskingError, read_secrets
 from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import KubeError
 from airflow_spark_lifecycle.lifecycle.cleanup import await_submission, clean_up_after_kill
-from airflow_spark_lifecycle.lifecycle.executors.watch import ExecutorWatch
-from airflow_spark_lifecycle.lifecycle.monitor import Monitor
-from airflow_spark_lifecycle.lifecycle.observers import only_warning
-from airflow_spark_lifecycle.lifecycle.observers.driver_log import DriverLogs, LogOptions
-from airflow_spark_lifecycle.lifecycle.observers.log_end import LogEndReader
-from airflow_spark_lifecycle.lifecycle.observers.status_log import StatusLogger
-from airflow_spark_lifecycle.lifecycle.result import TriggerResult
+from airflow_spark_lifecycle.lifecycle.observer import only_warning
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.links import Links
+from airflow_spark_lifecycle.logs.driver_log import DriverLogs, LogOptions
 from airflow_spark_lifecycle.model.identity import digest
 from airflow_spark_lifecycle.model.outcome import killed
 from airflow_spark_lifecycle.model.secrets import redact
@@ -39,11 +35,10 @@ from airflow_spark_lifecycle.model.wait_spec import (
     should_clean_up,
     task_has_ended,
 )
-from airflow_spark_lifecycle.triggers.measurement import REPORT_KEY, Measurement
+from airflow_spark_lifecycle.observers import Observers
+from airflow_spark_lifecycle.report.fields import REPORT_KEY
+from airflow_spark_lifecycle.triggers.event import TriggerResult
 from airflow_spark_lifecycle.triggers.shared_log import QueuedTaskLog, shared_log_budget
-
-if TYPE_CHECKING:
-    from airflow_spark_lifecycle.triggers.spark_application import SparkApplicationTrigger
 
 # A triggerer starts an API server of its own for the first read of a task's state, which can take half a minute.
 _TASK_STATE_SECONDS = 120
@@ -69,13 +64,11 @@ def _freeze_heap_once() -> None:
 
 class DeferredWait:
     def __init__(
-        self, trigger: SparkApplicationTrigger, wait_spec: WaitSpec, address: ClusterAddress, server_key: str | None
+        self, wait_spec: WaitSpec, address: ClusterAddress, server_key: str | None, logs: LogOptions, log: Any, ti: Any
     ) -> None:
         self._wait_spec, self._address, self._server_key = wait_spec, address, server_key
-        self._get_logs, self._log_tail_lines = trigger.get_logs, trigger.log_tail_lines
-        self._log = trigger.log
-        self._task_instance: Any = trigger.task_instance
-        self._measurement: Measurement | None = None
+        self._asked_logs, self._log, self._task_instance = logs, log, ti
+        self._observers: Observers | None = None
 
     async def wait(self) -> TriggerResult:
         # `airflow dags test` gives its triggers no task instance. It has neither a scheduler nor a shared log.
@@ -112,21 +105,13 @@ class DeferredWait:
         logs = DriverLogs(self._log_options(), task_log)
         # Links are stored from another thread, which must not touch the queued task log.
         links = Links.of_trigger(self._task_instance, TaskLog(self._log))
-        measurement = self._measurement = Measurement(self._wait_spec, logs, task_log)
         push = self._task_instance and partial(compat.push_xcom_from_trigger, self._task_instance)
-        observers = [
-            StatusLogger(task_log, shows_logs=self._get_logs, has_ui_link=links.has_ui_template),
-            logs,
-            LogEndReader(task_log, self._fire_by),
-            links,
-            *measurement.observers(push if self._resumes_our_task else None),
-        ]
+        observers = Observers(self._wait_spec, task_log, logs, links, push if self._resumes_our_task else None)
+        self._observers = observers
         try:
             async with shared_cluster(self._address, self._server_key) as cluster:
                 _freeze_heap_once()  # Before the first request, whose imports set off a full garbage collection.
-                executors = ExecutorWatch(cluster, self._wait_spec, task_log, logs, measurement.usage)
-                secrets = partial(read_secrets, self._wait_spec)
-                monitor = Monitor(cluster, self._wait_spec, task_log, observers, secrets, executors)
+                monitor = observers.monitor(cluster, self._wait_spec, partial(read_secrets, self._wait_spec))
                 # The worker's credentials may work where the triggerer's don't.
                 result = await monitor.wait(doubts_credentials=True)
         except Exception as error:
@@ -137,10 +122,9 @@ class DeferredWait:
 
     def _log_options(self) -> LogOptions:
         ti = self._task_instance
-        return LogOptions(
-            self._get_logs,
-            self._log_tail_lines,
-            _LOG_CATCH_UP_SECONDS,
+        return replace(
+            self._asked_logs,
+            catch_up_seconds=_LOG_CATCH_UP_SECONDS,
             log_key=None if ti is None else log_key(ti),
             saves_checkpoints=self._wait_spec.role is WaitRole.MANAGER,
             worker_reads_rest=self._resumes_our_task,
@@ -166,12 +150,12 @@ class DeferredWait:
             await clean_up_after_kill(cluster.client, self._wait_spec, task_log)
         # A cleared task's next try may have begun, and the XComs are its own.
         if task_has_ended(state) and state != DELETED and self._wait_spec.on_kill is not OnKill.LEAVE:
-            with only_warning(self._measurement, task_log):
+            with only_warning(self._observers, task_log):
                 await self._store_report()
 
     async def _store_report(self) -> None:
         """No worker runs again to do it."""
         target = self._wait_spec.target
         outcome = killed(target.name, target.namespace, self._wait_spec.launch.number, clock.now())
-        if compat.HAS_TASK_TABS and self._measurement and (report := self._measurement.report_so_far(outcome)):
+        if compat.HAS_TASK_TABS and self._observers and (report := self._observers.report_so_far(outcome)):
             await sync_to_async(compat.push_xcom_from_trigger)(self._task_instance, REPORT_KEY, report)

@@ -119,7 +119,9 @@ class SparkApplicationTrigger(BaseTrigger):
         # A module is in `sys.modules` from the start of its import, but has the class only at the end.
         if not hasattr(sys.modules.get(_WAIT_MODULE), "DeferredWait"):
             await asyncio.to_thread(import_module, _WAIT_MODULE)
+        from airflow_spark_lifecycle.logs.driver_log import LogOptions
         from airflow_spark_lifecycle.triggers.deferred_wait import DeferredWait
 
-        self._wait = self._wait or DeferredWait(self, self._wait_spec, self._address, self._server_key)
+        logs, ti = LogOptions(self.get_logs, self.log_tail_lines), self.task_instance
+        self._wait = self._wait or DeferredWait(self._wait_spec, self._address, self._server_key, logs, self.log, ti)
         return self._wait

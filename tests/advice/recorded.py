@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from airflow_spark_lifecycle.model.measured_run import MeasuredRun, RoleUsage
-from airflow_spark_lifecycle.model.spark_metrics import SparkMetrics
+from airflow_spark_lifecycle.report.measured_run import MeasuredRun, RoleUsage
+from airflow_spark_lifecycle.report.spark_metrics import SparkMetrics
 
 FOLDER = Path(__file__).with_name("runs")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 from airflow_spark_lifecycle.kube.resources import labels_of
-from airflow_spark_lifecycle.model.spark_metrics import MARKER
+from airflow_spark_lifecycle.spark.log import METRICS_MARKER
 from tests.live import deployment, stage
 from tests.live.task import ENDED
 from tests.scenarios.jobs import Job, kubeflow
@@ -43,7 +43,7 @@ _FINAL_METRICS = {
 
 
 def _prints(sequence, **metrics):
-    line = MARKER + json.dumps({"sequence": sequence, **metrics}, separators=(",", ":"))
+    line = METRICS_MARKER + json.dumps({"sequence": sequence, **metrics}, separators=(",", ":"))
     return f"printf '%s\\n' {shlex.quote(line)}"
 
 

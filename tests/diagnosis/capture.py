@@ -20,12 +20,12 @@ from pathlib import Path
 from airflow_spark_lifecycle.backends.native.builder import plan_driver
 from airflow_spark_lifecycle.backends.native.job import SparkJob
 from airflow_spark_lifecycle.backends.native.local_files import ship_local_files
+from airflow_spark_lifecycle.executors.executor import Phase, read_executor
 from airflow_spark_lifecycle.kube.api_errors import KubeError
 from airflow_spark_lifecycle.kube.logs import LogReader
 from airflow_spark_lifecycle.kube.resources import PODS, Ref, Selector
 from airflow_spark_lifecycle.kube.watch import Scope, list_and_watch
 from airflow_spark_lifecycle.model.driver import read_driver
-from airflow_spark_lifecycle.model.executor import Phase, read_executor
 from airflow_spark_lifecycle.model.metadata_keys import DRIVER_CONTAINER, EXECUTOR_LABELS
 from airflow_spark_lifecycle.model.secrets import KnownSecrets
 from airflow_spark_lifecycle.sandbox.cluster import Sandbox

@@ -6,21 +6,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from airflow_spark_lifecycle.backends.native.settings import note_settings
-from airflow_spark_lifecycle.lifecycle.explain import explained
-from airflow_spark_lifecycle.lifecycle.result import MonitorResult, TriggerResult
+from airflow_spark_lifecycle.diagnosis.driver_failure import Diagnosis
+from airflow_spark_lifecycle.diagnosis.executor_failure import last_words
+from airflow_spark_lifecycle.diagnosis.explain import diagnosis_of, explained
+from airflow_spark_lifecycle.diagnosis.findings import LogFindings
+from airflow_spark_lifecycle.diagnosis.log_scanner import LogScanner
+from airflow_spark_lifecycle.diagnosis.losses import ExecutorReport
+from airflow_spark_lifecycle.executors.executor import read_executor
+from airflow_spark_lifecycle.executors.tracker import ExecutorTracker
+from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.model.attempts import judge_ended
 from airflow_spark_lifecycle.model.driver import read_driver
-from airflow_spark_lifecycle.model.driver_failure import Diagnosis, diagnose
-from airflow_spark_lifecycle.model.executor import read_executor
-from airflow_spark_lifecycle.model.executor_failure import last_words
-from airflow_spark_lifecycle.model.executor_report import ExecutorReport
-from airflow_spark_lifecycle.model.executor_tracker import ExecutorTracker
-from airflow_spark_lifecycle.model.findings import LogFindings
-from airflow_spark_lifecycle.model.log_scanner import LogScanner
 from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.stored import EPOCH
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, WaitSpec
 from airflow_spark_lifecycle.tasks.results import failure
+from airflow_spark_lifecycle.triggers.event import TriggerResult
 from tests.support.tasks import through_json
 
 CAPTURES = Path(__file__).parent / "captures"
@@ -81,8 +82,8 @@ def replay_capture(name):
 def diagnosed(outcome, findings, executors, pod):
     """By a worker that has the trigger's event."""
     wait_spec = WaitSpec(ApplicationRef("v1", "jobs", "job"), WaitRole.MANAGER)
-    event = TriggerResult(wait_spec, MonitorResult(wait_spec.target, outcome, findings, executors=executors)).to_json()
+    event = TriggerResult(wait_spec, MonitorResult(wait_spec.target, outcome).adding(findings, executors)).to_json()
     result = TriggerResult.from_json(through_json(event)).result
     note_settings(pod, CONF)
     error = failure(replace(result, outcome=explained(result, pod)))
-    return Replayed(result.findings, diagnose(outcome, result.findings, result.executors), error)
+    return Replayed(result.get(LogFindings), diagnosis_of(result), error)

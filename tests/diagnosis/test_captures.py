@@ -8,8 +8,8 @@ from typing import NamedTuple
 import pytest
 
 from airflow_spark_lifecycle import SparkInfrastructureError, SparkJobError
+from airflow_spark_lifecycle.diagnosis.rules import RULES, rule_for
 from airflow_spark_lifecycle.model.driver import read_driver
-from airflow_spark_lifecycle.model.failure_rules import RULES, rule_for
 from airflow_spark_lifecycle.model.outcome import MESSAGE_LIMIT
 from tests.diagnosis.failures import FAILURES, STALLS
 from tests.diagnosis.replay import CAPTURES, log_of, pod_of, replay, replay_capture, report_of

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airflow_spark_lifecycle.model.findings import LogFindings
-from airflow_spark_lifecycle.model.log_scanner import LogScanner
+from airflow_spark_lifecycle.diagnosis.findings import LogFindings
+from airflow_spark_lifecycle.diagnosis.log_scanner import LogScanner
+from airflow_spark_lifecycle.diagnosis.stack_trace import JVM_MAIN, TRACEBACK
 from airflow_spark_lifecycle.model.outcome import MESSAGE_LIMIT
-from airflow_spark_lifecycle.model.stack_trace import JVM_MAIN, TRACEBACK
 from tests.diagnosis.replay import exited, log_of, pod_of, replay
 
 INFO = "30/01/01 00:00:00 INFO BlockManagerInfo: Removed broadcast_0_piece0"
@@ -190,15 +190,7 @@ def test_no_order_of_lines_breaks_it(lines, code):
     assert said(lines, code)["state"] == "failed"
 
 
-def test_the_first_release_can_read_an_executors_failure():
-    """It took an exception that starts with OutOfMemoryError for the driver's, and the flag only beside Spark's own."""
-    stored = replay(log_of("executor-heap-json"), exited(1)).findings.to_json()
-
-    assert stored["exception"] == "SparkException on an executor: java.lang.OutOfMemoryError: Java heap space"
-    assert stored["executor_out_of_memory"] is True
-
-
 def test_the_first_releases_findings_are_read():
-    stored = {"exception": "java.lang.OutOfMemoryError: Java heap space", "executor_out_of_memory": True}
+    stored = "java.lang.OutOfMemoryError: Java heap space"
 
-    assert LogFindings.from_json(stored) == LogFindings(stored["exception"], role="driver")
+    assert LogFindings.of_first_release(stored) == LogFindings(stored, role="driver")

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pendulum
 import pytest
 
-from airflow_spark_lifecycle.model.driver_activity import DriverActivity, may_show_end, may_show_refusal
-from airflow_spark_lifecycle.model.executor_report import ExecutorReport
+from airflow_spark_lifecycle.diagnosis.losses import ExecutorReport
+from airflow_spark_lifecycle.executors.driver_activity import DriverActivity, may_show_end, may_show_refusal
+from airflow_spark_lifecycle.executors.stalls import Evidence, find_stalls, overdue
 from airflow_spark_lifecycle.model.outcome import Cause, Outcome
-from airflow_spark_lifecycle.model.stalls import Evidence, find_stalls, overdue
 from airflow_spark_lifecycle.model.verdict import out_of_time
 from airflow_spark_lifecycle.model.wait_spec import JobOptions
 from tests.diagnosis.failures import STALLS

@@ -2,8 +2,8 @@ import logging
 
 import pytest
 
+from airflow_spark_lifecycle.executors import stall_check
 from airflow_spark_lifecycle.kube import backoff
-from airflow_spark_lifecycle.lifecycle.executors import stall_check
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
 from tests.kube.harness import Triggerer
 from tests.kube.log_files import Kubelet

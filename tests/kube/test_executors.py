@@ -3,17 +3,17 @@
 import pendulum
 import pytest
 
+from airflow_spark_lifecycle.diagnosis.explain import explained
+from airflow_spark_lifecycle.executors import informer, stall_check, tracker
 from airflow_spark_lifecycle.kube import clock, watch
 from airflow_spark_lifecycle.kube.resources import annotations_of
 from airflow_spark_lifecycle.lifecycle import monitor
-from airflow_spark_lifecycle.lifecycle.executors import informer, stall_check
-from airflow_spark_lifecycle.lifecycle.explain import explained
-from airflow_spark_lifecycle.lifecycle.result import TriggerResult
 from airflow_spark_lifecycle.lifecycle.task_log import SILENT
-from airflow_spark_lifecycle.model import executor_tracker
 from airflow_spark_lifecycle.model.driver import read_driver
 from airflow_spark_lifecycle.model.metadata_keys import EXECUTORS_ANNOTATION
 from airflow_spark_lifecycle.model.wait_spec import JobOptions
+from airflow_spark_lifecycle.report.usage import Usage
+from airflow_spark_lifecycle.triggers.event import TriggerResult
 from tests.diagnosis.replay import log_of
 from tests.kube.executor_pods import ScriptedExecutors, exited, running, waiting
 from tests.kube.log_files import MINUTE
@@ -92,7 +92,7 @@ async def test_another_tools_executors_are_found_by_sparks_label(job, executors,
 
 
 async def test_a_limit_goes_on_counting_after_a_restart(stage, job, executors, triggerer, monkeypatch):
-    for module in (executor_tracker, stall_check):
+    for module in (tracker, stall_check):
         monkeypatch.setattr(module, "PATIENCE_SECONDS", 0.1)
     await executors.add(1, waiting("ContainerCreating"))
     first = await triggerer.waiting(job)
@@ -124,7 +124,7 @@ async def test_an_executor_that_goes_unseen_counts_for_as_long_as_the_watch_work
     await waiter.logged("Executors: 0 running")
     await stage.end(job)
 
-    usage = TriggerResult.from_json(await waiter.event()).result.usage
+    usage = TriggerResult.from_json(await waiter.event()).result.get(Usage)
     assert 5 <= usage.executors.pods.pod_seconds <= before.total_seconds()
     assert usage.executors.started == 1
 
@@ -171,7 +171,7 @@ async def test_a_refusal_ends_the_job_at_a_limit_that_is_hours_after_the_last_lo
     monkeypatch.setattr(clock, "now", lambda: now)
     monkeypatch.setattr(stall_check, "PATIENCE_SECONDS", 30)
     options, began = JobOptions(startup_seconds=600, queue_seconds=21600), now
-    check = stall_check.StallCheck(client, driver, None, executor_tracker.ExecutorTracker(), options, (), SILENT)
+    check = stall_check.StallCheck(client, driver, None, tracker.ExecutorTracker(), options, (), SILENT)
     refusal = next(line for line in log_of("quota") if "POST at" in line)
 
     while check.end_state is None and now < began.add(hours=7):

@@ -10,7 +10,7 @@ import pytest
 import structlog
 
 from airflow_spark_lifecycle import compat
-from airflow_spark_lifecycle.model.spark_log import level_of
+from airflow_spark_lifecycle.spark.log import level_of
 from airflow_spark_lifecycle.triggers import shared_log
 from airflow_spark_lifecycle.triggers.shared_log import LogBudget, QueuedTaskLog
 from tests.support.waiting import until

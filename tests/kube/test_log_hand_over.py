@@ -6,12 +6,13 @@ import re
 import pytest
 
 from airflow_spark_lifecycle import compat
+from airflow_spark_lifecycle.diagnosis.findings import LogFindings
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.resources import annotations_of
 from airflow_spark_lifecycle.lifecycle.monitor import Monitor
-from airflow_spark_lifecycle.lifecycle.observers import driver_log, log_follower
-from airflow_spark_lifecycle.lifecycle.observers.driver_log import DriverLogs, LogOptions
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
+from airflow_spark_lifecycle.logs import driver_log, follower
+from airflow_spark_lifecycle.logs.driver_log import DriverLogs, LogOptions
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.wait_spec import WaitSpec
 from airflow_spark_lifecycle.triggers import deferred_wait
@@ -64,7 +65,7 @@ async def test_the_worker_shows_and_diagnoses_the_end_of_a_log_that_it_has_no_ti
     start, skipped, end = split_at_gap(waiter.output + rest)
     expected = numbers(50_000) + TRACEBACK
     assert (start, end) == (expected[: len(start)], expected[len(start) + skipped :])
-    assert (len(end), report.findings.exception) == (500, TRACEBACK[-1])
+    assert (len(end), report.get(LogFindings).exception) == (500, TRACEBACK[-1])
 
 
 async def test_the_end_of_a_log_that_is_too_long_even_to_read_is_fetched_by_itself(
@@ -72,14 +73,14 @@ async def test_the_end_of_a_log_that_is_too_long_even_to_read_is_fetched_by_itse
 ):
     waiter = triggerer.start(await failing_job(stage, 50_000), get_logs=True, try_number=1)
     await waiter.event()
-    monkeypatch.setattr(log_follower, "_SKIPPING_SECONDS", 0.1)
+    monkeypatch.setattr(follower, "_SKIPPING_SECONDS", 0.1)
     proxy.rule(forward, resource="pods/log", when=lambda seen: "tailLines" in seen.query, times=None)
     proxy.rule(cut(100_000, then=silence), resource="pods/log", times=None)
     report, rest = await resume(client, waiter, catch_up_seconds=0)
 
     assert re.match(r"\[gap: [\d,]+ lines or more are left out", rest[0])
     assert rest[1:] == (numbers(50_000) + TRACEBACK)[-500:]
-    assert report.findings.exception == TRACEBACK[-1]
+    assert report.get(LogFindings).exception == TRACEBACK[-1]
 
 
 async def test_a_traceback_that_the_hand_over_cuts_in_two_is_still_diagnosed(stage, job, proxy, client, triggerer):
@@ -94,7 +95,7 @@ async def test_a_traceback_that_the_hand_over_cuts_in_two_is_still_diagnosed(sta
     kubelet.write(2, TRACEBACK[2])
     report, rest = await resume(client, waiter)
 
-    assert (rest, report.findings.exception) == (TRACEBACK[2:], TRACEBACK[2])
+    assert (rest, report.get(LogFindings).exception) == (TRACEBACK[2:], TRACEBACK[2])
 
 
 @pytest.mark.parametrize("seconds", [60, 0], ids=["in time", "out of time"])
@@ -164,7 +165,7 @@ async def test_a_restarted_trigger_goes_on_near_where_it_stopped_and_another_try
 
 
 async def test_a_rotation_behind_a_stream_that_lags_becomes_a_marked_gap(stage, job, triggerer, kubelet, monkeypatch):
-    monkeypatch.setattr(log_follower, "_REOPEN_SECONDS", 0.2)
+    monkeypatch.setattr(follower, "_REOPEN_SECONDS", 0.2)
     write_slowly_stamped(kubelet, numbers(50_000))
     waiter = await triggerer.waiting(job, get_logs=True, try_number=1)
     await has_shown(waiter, 1)
@@ -231,4 +232,4 @@ async def test_a_restart_after_the_traceback_still_knows_the_exception(stage, jo
     report, rest = await resume(stage.client, restarted)
 
     assert TRACEBACK[-1] not in restarted.output + rest
-    assert report.findings.exception == TRACEBACK[-1]
+    assert report.get(LogFindings).exception == TRACEBACK[-1]

@@ -8,10 +8,10 @@ import pytest
 from airflow_spark_lifecycle.kube import logs
 from airflow_spark_lifecycle.kube.concurrency import ConcurrencyLimit, TimeSlicer
 from airflow_spark_lifecycle.kube.lines import LineSplitter
-from airflow_spark_lifecycle.lifecycle.observers import driver_log
-from airflow_spark_lifecycle.lifecycle.observers.driver_log import DriverLogs, LogOptions
-from airflow_spark_lifecycle.lifecycle.result import TriggerResult
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
+from airflow_spark_lifecycle.logs import driver_log
+from airflow_spark_lifecycle.logs.driver_log import DriverLogs, LogOptions
+from airflow_spark_lifecycle.triggers.event import TriggerResult
 from tests.kube.log_files import MINUTE, Kubelet, has_shown, no_secrets, output_at_the_end, whole_output
 from tests.support.proxy import answer, close, cut, hang_up, reset, silence
 from tests.support.tasks import Log

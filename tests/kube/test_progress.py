@@ -4,18 +4,18 @@ import asyncio
 import itertools
 import time
 
-from airflow_spark_lifecycle.lifecycle.observers.usage import UsageRecorder
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model.observed_state import Snapshot, StateTracker
 from airflow_spark_lifecycle.model.wait_spec import WaitRole, WaitSpec
-from airflow_spark_lifecycle.triggers import progress
+from airflow_spark_lifecycle.report import progress, turns
+from airflow_spark_lifecycle.report.usage_recorder import UsageRecorder
 from tests.model.builders import application, at, driver
 from tests.support.tasks import Log
 
 
 async def test_writers_go_in_turn_and_only_with_news_and_a_failure_is_told_once(monkeypatch):
     monkeypatch.setattr(progress, "_FIRST_SECONDS", 0)
-    monkeypatch.setattr(progress, "_SHORTEST_PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr(turns, "_SHORTEST_PAUSE_SECONDS", 0.05)
     monkeypatch.setenv("AIRFLOW__SPARK_LIFECYCLE__PROGRESS_SECONDS", "0.001")
     loop, log, writes = asyncio.get_running_loop(), Log(), asyncio.Queue()
     spec = WaitSpec(application().target, WaitRole.MANAGER)

@@ -4,20 +4,20 @@ from dataclasses import replace
 
 from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.resources import annotations_of
-from airflow_spark_lifecycle.lifecycle.observers import usage
 from airflow_spark_lifecycle.model.metadata_keys import USAGE_ANNOTATION
 from airflow_spark_lifecycle.model.observed_state import Snapshot, StateTracker
 from airflow_spark_lifecycle.model.stored import decode
-from airflow_spark_lifecycle.model.usage_meter import UsageNotes
+from airflow_spark_lifecycle.report import usage_recorder
+from airflow_spark_lifecycle.report.usage_meter import UsageNotes
 from tests.model.builders import application, driver
 from tests.support.waiting import until
 
 
 async def test_notes_that_are_due_together_are_all_written_but_not_at_once(stage, monkeypatch):
-    monkeypatch.setattr(usage, "_FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(usage_recorder, "_FIRST_PAUSE_SECONDS", 0)
     refs, due_at = [each.driver for each in await stage.start_many(3)], clock.now()
     for ref in refs:
-        recorder = usage.UsageRecorder(writes_notes=True)
+        recorder = usage_recorder.UsageRecorder(writes_notes=True)
         snapshot = Snapshot(application(), [replace(driver(), ref=ref)])
         recorder.changed(stage.client, StateTracker(application().target).observed(snapshot, due_at))
         recorder._write_notes_later()

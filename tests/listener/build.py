@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyspark
 
-from airflow_spark_lifecycle.listener import JAR
+from airflow_spark_lifecycle.report.listener import JAR
 from airflow_spark_lifecycle.sandbox import tools
 
 SOURCES = sorted(JAR.with_name("java").glob("*.java"))

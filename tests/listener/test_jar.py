@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from airflow_spark_lifecycle.listener import CLASS_NAME, JAR
+from airflow_spark_lifecycle.report.listener import CLASS_NAME, JAR
 from tests.listener.build import build
 
 JAVA_8 = 52

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from airflow_spark_lifecycle.listener import CLASS_NAME, JAR
-from airflow_spark_lifecycle.model.spark_metrics import Concurrency, is_metrics_line, read_metrics_line
+from airflow_spark_lifecycle.report.listener import CLASS_NAME, JAR
+from airflow_spark_lifecycle.report.spark_metrics import Concurrency, read_metrics_line
 from airflow_spark_lifecycle.sandbox import tools
+from airflow_spark_lifecycle.spark.log import is_metrics_line
 from tests.listener.build import SPARK_JARS, compile_java
 from tests.native.spark_submit import QUICK_START
 

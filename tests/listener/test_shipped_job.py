@@ -6,9 +6,10 @@ import pytest
 
 from airflow_spark_lifecycle import SparkNativeOperator
 from airflow_spark_lifecycle.kube.resources import Ref, Resource
-from airflow_spark_lifecycle.model.spark_metrics import is_metrics_line, read_metrics_line
+from airflow_spark_lifecycle.report.spark_metrics import read_metrics_line
 from airflow_spark_lifecycle.sandbox import tools
 from airflow_spark_lifecycle.sandbox.node import spark_image
+from airflow_spark_lifecycle.spark.log import is_metrics_line
 from tests.native.spark_submit import QUICK_START
 from tests.scenarios.jobs import AT_ONCE, Job, kubeflow, native
 from tests.scenarios.test_permissions import account_without

@@ -6,11 +6,11 @@ from itertools import count
 import pendulum
 import pytest
 
-from airflow_spark_lifecycle.model.executor import read_executor
-from airflow_spark_lifecycle.model.executor_timeline import ExecutorTimeline
-from airflow_spark_lifecycle.model.executor_tracker import ExecutorNotes, ExecutorTracker
+from airflow_spark_lifecycle.executors.executor import read_executor
+from airflow_spark_lifecycle.executors.stalls import Evidence, find_stalls, overdue
+from airflow_spark_lifecycle.executors.timeline import ExecutorTimeline
+from airflow_spark_lifecycle.executors.tracker import ExecutorNotes, ExecutorTracker
 from airflow_spark_lifecycle.model.outcome import Cause
-from airflow_spark_lifecycle.model.stalls import Evidence, find_stalls, overdue
 from airflow_spark_lifecycle.model.stored import decode
 from airflow_spark_lifecycle.model.wait_spec import JobOptions
 

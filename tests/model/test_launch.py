@@ -7,8 +7,9 @@ from airflow_spark_lifecycle.backends.manifest import SparkApplicationBuilder
 from airflow_spark_lifecycle.backends.native.builder import DriverPodBuilder
 from airflow_spark_lifecycle.backends.native.job import SparkJob
 from airflow_spark_lifecycle.backends.registry import operator_for
-from airflow_spark_lifecycle.lifecycle.relaunch import launch_after, sized_for
-from airflow_spark_lifecycle.model.launch import FIRST_LAUNCH, Launch, NoRelaunch
+from airflow_spark_lifecycle.lifecycle.submit_request import sized_for
+from airflow_spark_lifecycle.model.launch import FIRST_LAUNCH, Launch
+from airflow_spark_lifecycle.relaunch import NoRelaunch, launch_after
 
 KUBEFLOW, APACHE, STACKABLE = "sparkoperator.k8s.io/v1beta2", "spark.apache.org/v1", "spark.stackable.tech/v1alpha1"
 HEAP, OVERHEAD = ("executor", "heap"), ("executor", "overhead")

@@ -7,16 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airflow_spark_lifecycle.model.spark_metrics import (
-    MARKER,
+from airflow_spark_lifecycle.report.spark_metrics import (
     ActiveStage,
     Concurrency,
     Memory,
     SparkMetrics,
     Stage,
-    is_metrics_line,
     read_metrics_line,
 )
+from airflow_spark_lifecycle.spark.log import METRICS_MARKER, is_metrics_line
 from tests.advice.recorded import load
 
 VALUES = st.recursive(
@@ -27,7 +26,7 @@ VALUES = st.recursive(
 
 
 def line(**members):
-    return MARKER + json.dumps({"sequence": 1, **members})
+    return METRICS_MARKER + json.dumps({"sequence": 1, **members})
 
 
 def test_a_real_run_survives_the_log_and_the_triggers_event():
@@ -46,7 +45,7 @@ def test_the_jobs_own_output_can_share_the_line():
     assert read_metrics_line(shared).tasks == 7
 
 
-@pytest.mark.parametrize("text", ["", "INFO SparkContext: started", MARKER + "is the prefix", '{"sequence":1}'])
+@pytest.mark.parametrize("text", ["", "INFO SparkContext: started", METRICS_MARKER + "is the prefix", '{"sequence":1}'])
 def test_other_lines_are_not_ours(text):
     assert (is_metrics_line(text), read_metrics_line(text)) == (False, None)
 
@@ -65,8 +64,8 @@ MALFORMED = {
     "number for a name": line(active_stages=[{"name": 3}]),
     "list for an object": line(executors=[]),
     "object for a list": line(slowest_stages={"id": 1}),
-    "thousands of digits": MARKER + '{"sequence":' + "9" * 5000 + "}",
-    "deeply nested": MARKER + '{"sequence":' + "[" * 11_000,
+    "thousands of digits": METRICS_MARKER + '{"sequence":' + "9" * 5000 + "}",
+    "deeply nested": METRICS_MARKER + '{"sequence":' + "[" * 11_000,
     "too long": line(padding="x" * 12_000),
 }
 

@@ -5,10 +5,12 @@ import json
 import pytest
 
 from airflow_spark_lifecycle import SparkApplicationTrigger
-from airflow_spark_lifecycle.lifecycle.result import TriggerResult
 from airflow_spark_lifecycle.model import metadata_keys, names
 from airflow_spark_lifecycle.model.identity import TaskIdentity, deployment_key
-from airflow_spark_lifecycle.model.usage_meter import UsageNotes
+from airflow_spark_lifecycle.report.spark_metrics import SparkMetrics
+from airflow_spark_lifecycle.report.usage import Usage
+from airflow_spark_lifecycle.report.usage_meter import UsageNotes
+from airflow_spark_lifecycle.triggers.event import TriggerResult
 from tests.model.builders import application
 
 KEYS = ("22bbbd0765cdb485674e8cfce3ae6956", "3a311c7360f57ecf489e9c859559c4a2", "pi-a67fc9546a")
@@ -124,7 +126,9 @@ def test_trigger():
 def test_event():
     rewritten = TriggerResult.from_json({**EVENT, "added_later": 1}).to_json()
 
-    assert rewritten == {**EVENT, "outcome": {**EVENT["outcome"], "launches": 1}}
+    same = {key: value for key, value in EVENT.items() if key not in ("exception", "executor_out_of_memory")}
+    assert rewritten.pop("findings")["exception"] == EVENT["exception"]
+    assert rewritten == {**same, "outcome": {**EVENT["outcome"], "launches": 1}}
 
 
 PODS = {"cores": 2.0, "memory_mib": 1408.0, "pod_seconds": 10.0, "core_seconds": 20.0, "memory_gib_seconds": 13.75}
@@ -153,7 +157,11 @@ def test_usage():
 def test_figures_that_make_no_sense_leave_the_outcome():
     result = TriggerResult.from_json({**EVENT, "usage": {"start": 1}, "spark_metrics": []}).result
 
-    assert (result.outcome.exit_code, result.usage, result.spark_metrics) == (3, None, None)
+    assert (result.outcome.exit_code, result.get(Usage), result.get(SparkMetrics)) == (3, None, None)
+
+
+def test_metrics_are_read_without_the_usage():
+    assert TriggerResult.from_json({**EVENT, "spark_metrics": {"tasks": 7}}).result.get(SparkMetrics).tasks == 7
 
 
 def test_a_newer_releases_record_survives_our_rewrite():

@@ -7,7 +7,7 @@ from airflow_spark_lifecycle.lifecycle.api import as_application, as_driver
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.identity import deployment_key
 from airflow_spark_lifecycle.model.outcome import Attempt, Cause, EndState, Record, State
-from airflow_spark_lifecycle.model.sweep import SweepPolicy, SweepTarget, decide
+from airflow_spark_lifecycle.sweeper.plan import SweepPolicy, SweepTarget, decide
 from tests.model.builders import at, exited, pod
 
 

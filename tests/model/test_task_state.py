@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryToken, new_submission
-from airflow_spark_lifecycle.model.sweep import NOT_OURS, STARTED_OVER, SweepTarget
-from airflow_spark_lifecycle.model.task_state import TaskRow, task_state
 from airflow_spark_lifecycle.model.task_variable import TaskVariable
 from airflow_spark_lifecycle.model.wait_spec import Origin
+from airflow_spark_lifecycle.sweeper.plan import NOT_OURS, STARTED_OVER, SweepTarget
+from airflow_spark_lifecycle.sweeper.task_state import TaskRow, task_state
 from tests.model.builders import application, at
 
 TASK = TaskIdentity("", "dag", "run", "task", -1, 1)

@@ -7,17 +7,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airflow_spark_lifecycle.model.executor import Executor, Phase
-from airflow_spark_lifecycle.model.executor_meter import ExecutorMeter
-from airflow_spark_lifecycle.model.executor_report import ExecutorReport, Loss, LossKind
+from airflow_spark_lifecycle.diagnosis.losses import ExecutorReport, Loss, LossKind
+from airflow_spark_lifecycle.executors.executor import Executor, Phase
+from airflow_spark_lifecycle.kube.pod_requests import Requests, read_requests
 from airflow_spark_lifecycle.model.observed_state import Snapshot, StateTracker
 from airflow_spark_lifecycle.model.outcome import Cause, EndState, Outcome, State
-from airflow_spark_lifecycle.model.pod_requests import Requests, read_requests
-from airflow_spark_lifecycle.model.report import final_report
-from airflow_spark_lifecycle.model.spark_metrics import ActiveStage, SparkMetrics, Stage
-from airflow_spark_lifecycle.model.usage import AMOUNTS, MOST_STEPS, ExecutorUsage, Gap, Step, Usage
-from airflow_spark_lifecycle.model.usage_meter import UsageMeter
 from airflow_spark_lifecycle.model.wait_spec import JobOptions, WaitRole, WaitSpec
+from airflow_spark_lifecycle.report.executor_meter import ExecutorMeter
+from airflow_spark_lifecycle.report.fields import final_report
+from airflow_spark_lifecycle.report.spark_metrics import ActiveStage, SparkMetrics, Stage
+from airflow_spark_lifecycle.report.usage import AMOUNTS, MOST_STEPS, ExecutorUsage, Gap, Step, Usage
+from airflow_spark_lifecycle.report.usage_meter import UsageMeter
 from tests.model.builders import application, at, driver, exited, stamp
 
 SPEC = WaitSpec(application().target, WaitRole.MANAGER)

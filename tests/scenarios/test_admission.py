@@ -4,8 +4,8 @@ import pytest
 
 from airflow_spark_lifecycle import SparkInfrastructureError
 from airflow_spark_lifecycle.kube.cluster import Cluster
-from airflow_spark_lifecycle.lifecycle.sweeper.run import sweep
-from airflow_spark_lifecycle.model.sweep import SweepPolicy
+from airflow_spark_lifecycle.sweeper.plan import SweepPolicy
+from airflow_spark_lifecycle.sweeper.run import sweep
 from tests.scenarios.jobs import AT_ONCE, Job, native
 from tests.support.gateway import shorten_pauses
 from tests.support.proxy import FaultProxy

@@ -4,7 +4,7 @@ import pytest
 
 from airflow_spark_lifecycle import SparkApplicationSensor, SparkInfrastructureError, SparkJobError
 from airflow_spark_lifecycle.compat import AirflowSkipException, mask_secret
-from airflow_spark_lifecycle.lifecycle import explain
+from airflow_spark_lifecycle.diagnosis import explain
 from tests.diagnosis.replay import log_of
 from tests.scenarios.jobs import Job
 from tests.support.tasks import Task

@@ -6,9 +6,9 @@ import pytest
 
 from airflow_spark_lifecycle import SparkInfrastructureError, SparkJobError
 from airflow_spark_lifecycle.compat import AirflowTaskTimeout
+from airflow_spark_lifecycle.executors import stall_check
 from airflow_spark_lifecycle.kube.resources import PODS, Ref
 from airflow_spark_lifecycle.lifecycle.api import list_events
-from airflow_spark_lifecycle.lifecycle.executors import stall_check
 from tests.diagnosis.replay import log_of
 from tests.kube.executor_pods import ScriptedExecutors, executor_pod, exited, running
 from tests.scenarios.jobs import DRIVER, Job

@@ -2,11 +2,11 @@
 
 import pytest
 
-from airflow_spark_lifecycle.lifecycle.observers.driver_log import DriverLogs
-from airflow_spark_lifecycle.lifecycle.observers.log_end import LogEndReader
-from airflow_spark_lifecycle.lifecycle.observers.status_log import StatusLogger
-from airflow_spark_lifecycle.lifecycle.observers.usage import UsageRecorder
+from airflow_spark_lifecycle.diagnosis.log_end import LogEndReader
+from airflow_spark_lifecycle.lifecycle.timeline import StatusLogger
 from airflow_spark_lifecycle.links import Links
+from airflow_spark_lifecycle.logs.driver_log import DriverLogs
+from airflow_spark_lifecycle.report.usage_recorder import UsageRecorder
 from airflow_spark_lifecycle.tasks.publishers import LinkPublisher, LogPublisher, MetricsPublisher, XComPublisher
 from tests.scenarios.jobs import Job
 

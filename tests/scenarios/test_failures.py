@@ -4,7 +4,7 @@ import pytest
 
 from airflow_spark_lifecycle import SparkInfrastructureError, SparkJobError, SparkNativeOperator
 from airflow_spark_lifecycle.kube.resources import NAMESPACES, PODS, Ref, Resource
-from airflow_spark_lifecycle.model import diagnosis
+from airflow_spark_lifecycle.model import start_problems
 from tests.scenarios.jobs import Job
 from tests.support.tasks import Task
 from tests.support.waiting import eventually
@@ -31,7 +31,7 @@ MISSING_VOLUME = {
     ],
 )
 def test_a_start_that_cannot_succeed_fails_early(world, task, monkeypatch, job, cause, evidence):
-    monkeypatch.setattr(diagnosis, "START_GRACE_SECONDS", 5 if world.tier.name == "sandbox" else 20)
+    monkeypatch.setattr(start_problems, "START_GRACE_SECONDS", 5 if world.tier.name == "sandbox" else 20)
     run = task(job).start()
 
     error = run.error()
@@ -84,7 +84,7 @@ def test_driver_out_of_memory(world, task):
 @pytest.mark.modes("deferred")
 @pytest.mark.backends("kubeflow")
 def test_a_missing_volume_claim_is_not_waited_for_like_a_queue(world, task, monkeypatch):
-    monkeypatch.setattr(diagnosis, "START_GRACE_SECONDS", 2)
+    monkeypatch.setattr(start_problems, "START_GRACE_SECONDS", 2)
     run = task(Job(pod={"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "no-such"}}]})).start()
 
     assert 'persistentvolumeclaim "no-such" not found' in str(run.error())

@@ -7,10 +7,9 @@ import pytest
 
 from airflow_spark_lifecycle import SparkApplicationSensor, compat
 from airflow_spark_lifecycle.kube.resources import annotations_of
-from airflow_spark_lifecycle.lifecycle.observers import usage
 from airflow_spark_lifecycle.model.metadata_keys import USAGE_ANNOTATION
-from airflow_spark_lifecycle.model.spark_metrics import MARKER
-from airflow_spark_lifecycle.triggers import progress
+from airflow_spark_lifecycle.report import progress, usage_recorder
+from airflow_spark_lifecycle.spark.log import METRICS_MARKER
 from tests.diagnosis.replay import log_of
 from tests.kube.executor_pods import exited, running, waiting
 from tests.scenarios.jobs import AT_ONCE, Job
@@ -30,7 +29,7 @@ LASTING = Job(last_words="sleep 1")
 
 
 def metrics_line(sequence, **figures):
-    return MARKER + json.dumps({"sequence": sequence, **figures})
+    return METRICS_MARKER + json.dumps({"sequence": sequence, **figures})
 
 
 def lose_an_executor(world, executors, number):
@@ -84,7 +83,7 @@ def test_every_attempt_is_counted(world, task):
 @only_native
 @deferred
 def test_a_restarted_wait_goes_on_from_the_notes_and_says_what_it_missed(world, task, monkeypatch):
-    monkeypatch.setattr(usage, "_FIRST_PAUSE_SECONDS", 0.1)
+    monkeypatch.setattr(usage_recorder, "_FIRST_PAUSE_SECONDS", 0.1)
     job = task(retries=1)
     first, driver = job.start(), world.running_driver()
     first.until_logged("is running")
@@ -191,4 +190,4 @@ def test_the_listeners_lines_reach_the_report_and_neither_the_log_nor_the_diagno
         7,
         True,
     )
-    assert ("half a line" in run.task.log.lines, MARKER in run.task.log) == (get_logs, False)
+    assert ("half a line" in run.task.log.lines, METRICS_MARKER in run.task.log) == (get_logs, False)

@@ -16,9 +16,9 @@ from airflow_spark_lifecycle.lifecycle.task_log import SILENT
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryToken, try_id_of
 from airflow_spark_lifecycle.model.stored import encode
-from airflow_spark_lifecycle.model.task_state import TaskRow
 from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable, variable_key
 from airflow_spark_lifecycle.model.wait_spec import DELETED, JobOptions, Origin
+from airflow_spark_lifecycle.sweeper.task_state import TaskRow
 from tests.simulation.airflow_model.dag import DAG_ID, JOB_ID, REGION_ID, RUN_ID, manifest_builder
 from tests.simulation.cluster.network import ModelTransport
 from tests.simulation.cluster.store import NAMESPACE, label

@@ -20,7 +20,6 @@ from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.lifecycle import api, cleanup, sensing
 from airflow_spark_lifecycle.lifecycle.informer import ApplicationInformer
 from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
-from airflow_spark_lifecycle.lifecycle.sweeper import deployment, namespace, run
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model import actions, attempts
 from airflow_spark_lifecycle.model.application import Application
@@ -31,6 +30,7 @@ from airflow_spark_lifecycle.model.pod_memory import PodMemory
 from airflow_spark_lifecycle.model.wait_spec import OnKill
 from airflow_spark_lifecycle.operators import base
 from airflow_spark_lifecycle.operators.base import SubmittingOperator
+from airflow_spark_lifecycle.sweeper import deployment, namespace, run
 from airflow_spark_lifecycle.tasks import saved, worker
 from airflow_spark_lifecycle.tasks.spare_tries import forbid_retry
 from airflow_spark_lifecycle.triggers import deferred_wait

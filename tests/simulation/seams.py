@@ -13,9 +13,9 @@ from unittest.mock import patch
 from airflow_spark_lifecycle import compat, settings
 from airflow_spark_lifecycle.hooks import job_secrets
 from airflow_spark_lifecycle.kube import client, clock, shared_watch
-from airflow_spark_lifecycle.lifecycle.sweeper import deployment
 from airflow_spark_lifecycle.model.secrets import KnownSecrets
 from airflow_spark_lifecycle.provider_info import OPTIONS
+from airflow_spark_lifecycle.sweeper import deployment
 from airflow_spark_lifecycle.tasks import store, waiting
 from airflow_spark_lifecycle.triggers import deferred_wait
 from airflow_spark_lifecycle.triggers.shared_log import LogBudget

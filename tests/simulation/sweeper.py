@@ -6,12 +6,12 @@ from contextlib import nullcontext, suppress
 from airflow_spark_lifecycle.kube.api_errors import Unavailable
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.cluster import Cluster
-from airflow_spark_lifecycle.lifecycle.sweeper.deployment import DeploymentSweeper
-from airflow_spark_lifecycle.lifecycle.sweeper.run import sweep
-from airflow_spark_lifecycle.lifecycle.sweeper.watch import keep_sweeping
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
-from airflow_spark_lifecycle.model.sweep import SweepPolicy
 from airflow_spark_lifecycle.operators.sweep import _ask_airflow
+from airflow_spark_lifecycle.sweeper.deployment import DeploymentSweeper
+from airflow_spark_lifecycle.sweeper.plan import SweepPolicy
+from airflow_spark_lifecycle.sweeper.run import sweep
+from airflow_spark_lifecycle.sweeper.watch import keep_sweeping
 from tests.simulation.airflow_model.database import Database
 from tests.simulation.cluster.network import ModelTransport
 from tests.simulation.cluster.store import NAMESPACE

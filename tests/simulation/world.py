@@ -6,7 +6,7 @@ from random import Random
 
 from airflow_spark_lifecycle.kube.transport import USER_AGENT
 from airflow_spark_lifecycle.model import metadata_keys
-from airflow_spark_lifecycle.model.sweep import DEFAULT_RETENTION_SECONDS
+from airflow_spark_lifecycle.model.saved_job import DEFAULT_RETENTION_SECONDS
 from tests.simulation import faults
 from tests.simulation.airflow_model.scheduler import Airflow
 from tests.simulation.bystander import Bystander

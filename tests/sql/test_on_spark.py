@@ -9,7 +9,7 @@ from decimal import Decimal
 import pytest
 
 from airflow_spark_lifecycle.backends.sql import sql_files
-from airflow_spark_lifecycle.model.log_scanner import LogScanner
+from airflow_spark_lifecycle.diagnosis.log_scanner import LogScanner
 from airflow_spark_lifecycle.sandbox import tools
 from tests.model.builders import result_from
 

@@ -24,10 +24,10 @@ from airflow_spark_lifecycle.kube.resources import (
     labels_of,
 )
 from airflow_spark_lifecycle.kube.transport import Request
-from airflow_spark_lifecycle.lifecycle.sweeper.run import sweep
 from airflow_spark_lifecycle.model import metadata_keys
-from airflow_spark_lifecycle.model.sweep import SweepPolicy
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
+from airflow_spark_lifecycle.sweeper.plan import SweepPolicy
+from airflow_spark_lifecycle.sweeper.run import sweep
 from tests.scenarios.jobs import FAULT_PREFIX, Job
 from tests.support import tasks, tiers
 from tests.support.waiting import eventually

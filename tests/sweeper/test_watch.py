@@ -6,10 +6,10 @@ from datetime import timedelta
 
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.resources import is_deleting
-from airflow_spark_lifecycle.lifecycle.sweeper.watch import keep_sweeping
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
-from airflow_spark_lifecycle.model.sweep import SweepPolicy
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
+from airflow_spark_lifecycle.sweeper.plan import SweepPolicy
+from airflow_spark_lifecycle.sweeper.watch import keep_sweeping
 from tests.scenarios.jobs import Job
 from tests.support.gateway import ANSWERS, shorten_pauses
 from tests.support.proxy import FaultProxy, answer, expire

@@ -1,6 +1,6 @@
 """What the task asked to keep is kept."""
 
-from airflow_spark_lifecycle.model.sweep import DEFAULT_RETENTION_SECONDS
+from airflow_spark_lifecycle.model.saved_job import DEFAULT_RETENTION_SECONDS
 from tests.simulation.checks.excuses import Excuse, between, is_within, least
 from tests.simulation.checks.identity import excuses_for_an_old_job
 from tests.simulation.checks.in_time import since_writes_were_blocked

@@ -1,0 +1,192 @@
+"""Explains why a driver failed, from the pods' statuses first and then from its log. It never changes the state."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from airflow_spark_lifecycle.diagnosis.executor_failure import fatal_loss
+from airflow_spark_lifecycle.diagnosis.findings import LogFindings
+from airflow_spark_lifecycle.diagnosis.losses import ExecutorReport, Loss, LossKind, describe_lost
+from airflow_spark_lifecycle.diagnosis.remedies import remedy_for
+from airflow_spark_lifecycle.diagnosis.rules import (
+    DRIVER_OVERHEAD_ADVICE,
+    EXECUTOR_EVICTED,
+    EXECUTOR_HEAP,
+    EXECUTOR_OVERHEAD,
+    OutOfMemory,
+    rule_for,
+)
+from airflow_spark_lifecycle.model.outcome import Cause, Outcome
+
+LOG_MAY_EXPLAIN = (Cause.DRIVER_FAILED, Cause.OUT_OF_MEMORY, Cause.APPLICATION_FAILED)
+QUOTE_LEAD = "From its log: "
+
+_KILLED_EXIT = 137
+# A shell gives 128 and the signal's number. Spark passes on that of its Python process.
+_CRASH_EXITS = {132: "SIGILL", 134: "SIGABRT", 135: "SIGBUS", 136: "SIGFPE", 139: "SIGSEGV"}
+_IN_A_TASK = ("ExecutorLostFailure ", "org.apache.spark.SparkException: Python worker")
+_LINGERING_ADVICE = (
+    "Shut down the job's thread pools, or make its threads daemons: one of them may keep the driver alive. "
+    "exit_timeout_seconds stops such a driver sooner."
+)
+# With the rest of the message, they fit into `MESSAGE_LIMIT`.
+_QUOTE_LIMIT, _SHORT_LIMIT, _PLACE_LIMIT = 450, 150, 100
+_RULES_BY_LOSS = {
+    LossKind.OOM_KILLED: EXECUTOR_OVERHEAD,
+    LossKind.JVM_MEMORY: EXECUTOR_HEAP,
+    LossKind.EVICTED: EXECUTOR_EVICTED,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    cause: Cause
+    evidence: str = ""
+    """Sentences to add to the outcome's message."""
+    advice: str | None = None
+    """None if there is only the cause's usual remedy. Each name in braces is one of `model/spark_settings.py`."""
+    out_of_memory: OutOfMemory | None = None
+    """Set only if it is certain that the job ended for want of this memory."""
+
+
+def diagnose(outcome: Outcome, findings: LogFindings, executors: ExecutorReport) -> Diagnosis:
+    """The first evidence that explains the end decides."""
+    if outcome.end_state.cause not in LOG_MAY_EXPLAIN:
+        return _of_stopped_job(outcome, findings, executors)
+    return (
+        _from_driver_pod(outcome, findings)
+        or _from_executor_pods(outcome, findings, executors)
+        or _from_exception(findings)
+        or _unexplained(outcome, findings, executors)
+    )
+
+
+def describe_exception(findings: LogFindings) -> str:
+    found = _from_exception(findings)
+    return found.evidence if found else ""
+
+
+def _of_stopped_job(outcome: Outcome, findings: LogFindings, executors: ExecutorReport) -> Diagnosis:
+    """A limit's own message says what was wrong. The task's time limit knows nothing of that, so it is added."""
+    end_state, stall = outcome.end_state, executors.stall
+    is_out_of_time = end_state.cause is Cause.EXECUTION_TIMEOUT
+    if not is_out_of_time and end_state.cause is not stall:
+        return Diagnosis(end_state.cause)
+    evidence = [executors.stall_message] if is_out_of_time else []
+    advice = stall and remedy_for(replace(end_state, cause=stall, message=executors.stall_message))
+    if stall is Cause.EXIT_TIMEOUT:
+        advice = _LINGERING_ADVICE if is_out_of_time else advice
+        if thrown := _from_exception(findings):
+            evidence.append(thrown.evidence)
+            advice = f"{thrown.advice or ''} {advice}".strip()
+    elif stall is Cause.EXECUTOR_CRASHED:
+        evidence.append(_executors_quote(executors, LossKind.CRASHED))
+    elif executors.lost:
+        evidence.append(_lost(executors))
+    return Diagnosis(end_state.cause, " ".join(filter(None, evidence)), advice)
+
+
+def _from_driver_pod(outcome: Outcome, findings: LogFindings) -> Diagnosis | None:
+    if outcome.end_state.cause is not Cause.OUT_OF_MEMORY:
+        return None
+    if outcome.exit_code == _KILLED_EXIT:
+        return Diagnosis(Cause.OUT_OF_MEMORY, "", DRIVER_OVERHEAD_ADVICE, OutOfMemory("driver", "overhead"))
+    # The kernel killed some process of the container, and the driver lived on to fail by itself.
+    return Diagnosis(Cause.OUT_OF_MEMORY, _quotes(findings))
+
+
+def _from_executor_pods(outcome: Outcome, findings: LogFindings, executors: ExecutorReport) -> Diagnosis | None:
+    if (loss := fatal_loss(outcome, findings, executors)) is None:
+        return None
+    rule, said = _RULES_BY_LOSS.get(loss.kind), _executors_quote(executors, loss.kind)
+    names_memory = loss.kind is LossKind.JVM_MEMORY and "OutOfMemoryError" in said
+    if names_memory:
+        # The exit code is the same for every kind of the JVM's memory.
+        rule = rule_for(executors.quote or "", "executor") or rule
+    if rule is None:
+        return _of_crash(loss, findings, said)
+    quote = said if names_memory else _quotes(findings, _SHORT_LIMIT * 2)
+    evidence = f"{rule.summary}{_places(findings)}. {_status(loss)} {quote}".strip()
+    return Diagnosis(rule.cause, evidence, rule.advice, rule.out_of_memory)
+
+
+def _of_crash(loss: Loss, findings: LogFindings, said: str) -> Diagnosis:
+    """If a task was running, the job's own code may have brought the executor down."""
+    quote = said or _quotes(findings, _SHORT_LIMIT * 2)
+    if loss.kind is LossKind.CRASHED and not findings.caller and not (findings.exception or "").startswith(_IN_A_TASK):
+        return Diagnosis(Cause.EXECUTOR_CRASHED, f"Executors crashed soon after their start. {_status(loss)} {quote}")
+    advice = "Read the end of the executor's log. Look for native code that crashes, or for a call to exit."
+    return Diagnosis(Cause.DRIVER_FAILED, f"An executor died{_places(findings)}. {_status(loss)} {quote}", advice)
+
+
+def _status(loss: Loss) -> str:
+    return f"The pod of executor {loss.executor} says: {_cut(loss.reason, _SHORT_LIMIT)}."
+
+
+def _executors_quote(executors: ExecutorReport, kind: LossKind) -> str:
+    return (
+        f"From the first failed executor's log: {executors.quote}"
+        if executors.quote and executors.quoted is kind
+        else ""
+    )
+
+
+def _lost(executors: ExecutorReport) -> str:
+    return f"Executors were lost on the way, which may be unrelated: {describe_lost(executors.lost)}."
+
+
+def _from_exception(findings: LogFindings) -> Diagnosis | None:
+    if findings.exception is None or findings.may_be_handled:
+        return None
+    rule = rule_for(findings.exception, findings.role)
+    if rule is None or not rule.summary:
+        side = {"driver": " on the driver", "executor": " on an executor", None: ""}[findings.role]
+        happened = f"The job failed{side}" if side or findings.place else ""
+    else:
+        happened = rule.summary
+    evidence = f"{happened}{_places(findings)}. {_quotes(findings)}" if happened else _quotes(findings)
+    if rule is not None:
+        return Diagnosis(rule.cause, evidence, rule.advice, rule.out_of_memory)
+    advice = "Correct the code at that line, or the data that it was given." if _places(findings) else None
+    return Diagnosis(Cause.DRIVER_FAILED, evidence, advice)
+
+
+def _unexplained(outcome: Outcome, findings: LogFindings, executors: ExecutorReport) -> Diagnosis:
+    advice = "No exception is known to have ended the job. Find where it exits with that code, or read its log."
+    if findings.exception and (rule := rule_for(findings.exception, findings.role)):
+        advice = f"If that exception ended the job: {rule.advice}"
+    if (signal := _CRASH_EXITS.get(outcome.exit_code or 0)) and not findings.exception:
+        advice = "Look for native code that crashes. In Python, faulthandler.enable() shows where."
+        return Diagnosis(outcome.end_state.cause, f"That is the code of {signal}. {_quotes(findings)}".strip(), advice)
+    is_read = bool(findings) and outcome.exit_code is not None
+    lost = _lost(executors) if executors.lost else ""
+    return Diagnosis(outcome.end_state.cause, f"{lost} {_quotes(findings)}".strip(), advice if is_read else None)
+
+
+def _places(findings: LogFindings) -> str:
+    place, caller = (_cut_path(each or "") for each in (findings.place, findings.caller))
+    return (f", at {place}" if place else "") + (f", in a task started at {caller}" if caller else "")
+
+
+def _cut_path(place: str) -> str:
+    """Leaves out the first folders of a long path."""
+    if len(place) <= _PLACE_LIMIT:
+        return place
+    end = place[-_PLACE_LIMIT:]
+    return f"...{end[max(end.find('/'), 0) :]}"
+
+
+def _quotes(findings: LogFindings, limit: int = _QUOTE_LIMIT) -> str:
+    if findings.exception is None:
+        return f"Its last output: {_cut(findings.last_output, _QUOTE_LIMIT)}" if findings.last_output else ""
+    exception = _cut(findings.exception, limit)
+    if findings.wrapper:
+        exception += f" (which led to {_cut(findings.wrapper, _SHORT_LIMIT)})"
+    if not findings.may_be_handled:
+        return QUOTE_LEAD + exception
+    output = f"Its last output: {_cut(findings.last_output, _SHORT_LIMIT)} " if findings.last_output else ""
+    return f"{output}The last exception in its log{_places(findings)}, which it may have handled: {exception}"
+
+
+def _cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}..."

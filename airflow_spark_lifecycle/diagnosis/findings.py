@@ -1,0 +1,56 @@
+"""What the end of a failed driver's log says. It travels in the trigger's event, so its keys are stored data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
+
+from airflow_spark_lifecycle.diagnosis.rules import Role
+from airflow_spark_lifecycle.model.stored import Json
+
+_OUT_OF_MEMORY = ("java.lang.OutOfMemoryError", "MemoryError")
+_TEXTS = ("exception", "wrapper", "place", "caller", "last_output")
+
+
+@dataclass(frozen=True, slots=True)
+class LogFindings:
+    exception: str | None = None
+    """The root cause of the last exception."""
+    wrapper: str | None = None
+    """What the root cause led to, if that says more than that Spark or Py4J passed it on."""
+    role: Role | None = None
+    """Where it was thrown, if the log tells."""
+    executor: str | None = None
+    """The executor's id, as in its pod's label `spark-exec-id`."""
+    place: str | None = None
+    """The job's own file and line."""
+    caller: str | None = None
+    """For an exception on an executor: the file and line on the driver that ran the task."""
+    may_be_handled: bool = False
+    """The driver may have gone on after the exception, and ended for another reason."""
+    last_output: str | None = None
+    """The last line that the job printed, if that is not part of the exception."""
+
+    def __bool__(self) -> bool:
+        return bool(self.exception or self.last_output)
+
+    @property
+    def explains_the_end(self) -> bool:
+        return self.exception is not None and not self.may_be_handled
+
+    def with_texts(self, change: Callable[[str], str]) -> LogFindings:
+        changed: dict[str, Any] = {name: change(text) for name in _TEXTS if (text := getattr(self, name))}
+        return replace(self, **changed)
+
+    def to_json(self) -> Json:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: Json) -> LogFindings:
+        return cls(**{each.name: data[each.name] for each in fields(cls) if each.name in data})
+
+    @classmethod
+    def of_first_release(cls, exception: str | None) -> LogFindings:
+        """Its events also have a flag for executors, but it set that for losses that Spark had survived too."""
+        return cls(exception, role="driver" if (exception or "").startswith(_OUT_OF_MEMORY) else None)

@@ -1,0 +1,1 @@
+"""Copies a driver's log into the task log."""

@@ -1,0 +1,1 @@
+"""Spark's own sizes, properties and log lines, which every backend shares."""
