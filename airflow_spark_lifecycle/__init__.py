@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from airflow_spark_lifecycle.backends.profile import SparkProfile as SparkProfile
     from airflow_spark_lifecycle.errors import ManifestError as ManifestError
     from airflow_spark_lifecycle.exceptions import SparkInfrastructureError as SparkInfrastructureError
     from airflow_spark_lifecycle.exceptions import SparkJobError as SparkJobError
     from airflow_spark_lifecycle.exceptions import SparkResultError as SparkResultError
     from airflow_spark_lifecycle.exceptions import SparkTaskError as SparkTaskError
     from airflow_spark_lifecycle.hooks.spark_application import SparkApplicationHook as SparkApplicationHook
+    from airflow_spark_lifecycle.inputs.profile import SparkProfile as SparkProfile
     from airflow_spark_lifecycle.operators.spark_application import SparkApplicationOperator as SparkApplicationOperator
     from airflow_spark_lifecycle.operators.spark_native import SparkNativeOperator as SparkNativeOperator
     from airflow_spark_lifecycle.operators.sweep import SparkSweepOperator as SparkSweepOperator
@@ -30,7 +30,7 @@ _MODULES = {
     "SparkJobError": "exceptions",
     "SparkResultError": "exceptions",
     "SparkNativeOperator": "operators.spark_native",
-    "SparkProfile": "backends.profile",
+    "SparkProfile": "inputs.profile",
     "SparkSweepOperator": "operators.sweep",
     "SparkTaskError": "exceptions",
 }

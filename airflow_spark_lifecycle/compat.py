@@ -15,9 +15,9 @@ import airflow
 from airflow.triggers.base import BaseTrigger
 from packaging.version import Version
 
+from airflow_spark_lifecycle.masking import KnownSecrets, longest_first
 from airflow_spark_lifecycle.model.identity import TaskIdentity
 from airflow_spark_lifecycle.model.job_result import LARGEST_NUMBER, fits_float
-from airflow_spark_lifecycle.model.secrets import KnownSecrets, longest_first
 from airflow_spark_lifecycle.model.stored import storable
 from airflow_spark_lifecycle.model.wait_spec import CLEARED, DELETED
 
@@ -95,8 +95,16 @@ TRIGGER_FAILED = "__fail__"
 """The method that Airflow resumes with when a trigger crashed or timed out."""
 
 
-class TriggerFailureMixin(BaseOperator):
-    """Lets a deferred task carry on when its trigger crashes or times out. Airflow would simply fail the task."""
+class Renderer(NamedTuple):
+    """Airflow's Jinja rendering, for one task instance."""
+
+    context: Any
+    render_fields: Callable[[Iterable[str]], None]  # Replaces the task's attributes of these names.
+    render_value: Callable[[Any], Any]
+
+
+class Operator(BaseOperator):
+    """Lets a task go on when its trigger crashes or times out, and take part in rendering even if it is mapped."""
 
     def _event_for_failed_trigger(self, context: Any, error: str) -> dict[str, Any] | None:
         """The event to call `execute_complete` with instead, or None to let the task fail."""
@@ -110,20 +118,8 @@ class TriggerFailureMixin(BaseOperator):
         # Skips the sensor's override, which would apply `soft_fail` to a failure only when the task was deferred.
         return BaseOperator.resume_execution(self, next_method, next_kwargs, context)
 
-
-class Renderer(NamedTuple):
-    """Airflow's Jinja rendering, for one task instance."""
-
-    context: Any
-    render_fields: Callable[[Iterable[str]], None]  # Replaces the task's attributes of these names.
-    render_value: Callable[[Any], Any]
-
-
-class RenderingMixin(BaseOperator):
-    """Lets an operator take part in rendering. Airflow skips the public `render_template_fields` for a mapped task."""
-
     def _render_arguments(self, names: Iterable[str], renderer: Renderer) -> None:
-        raise NotImplementedError
+        renderer.render_fields(names)
 
     def _do_render_template_fields(
         self, parent: Any, template_fields: Iterable[str], context: Any, jinja_env: Any, seen_oids: set[int]

@@ -47,8 +47,8 @@ class SparkHistoryLink(_StoredLink):
 class Links(Observer):
     """Stores one task instance's URLs, as soon as a wait has seen what they need."""
 
-    def __init__(self, push: Callable[[str, str], object], task_log: TaskLog, patience_seconds: float = 5) -> None:
-        self._push, self._task_log, self._patience_seconds = push, task_log, patience_seconds
+    def __init__(self, push: Callable[[str, str], object], task_log: TaskLog, timeout_seconds: float = 5) -> None:
+        self._push, self._task_log, self._timeout_seconds = push, task_log, timeout_seconds
         self.published: dict[str, str] = {}
         self._templates: dict[str, str] = {}
         for option in (UI_KEY, HISTORY_KEY):
@@ -64,7 +64,7 @@ class Links(Observer):
                 compat.push_xcom_from_trigger(ti, key, url)
 
         # A triggerer's requests to Airflow queue behind each other, and no outcome should wait for a link.
-        return cls(push, task_log, patience_seconds=0)
+        return cls(push, task_log, timeout_seconds=0)
 
     @property
     def has_ui_template(self) -> bool:
@@ -85,7 +85,7 @@ class Links(Observer):
             push = asyncio.ensure_future(sync_to_async(self._send)(new_urls))
             _pushes.add(push)
             push.add_done_callback(_pushes.discard)
-            await asyncio.wait([push], timeout=self._patience_seconds)
+            await asyncio.wait([push], timeout=self._timeout_seconds)
 
     def _new_urls(
         self, target: ApplicationRef, spark_application_id: str | None, ui_address: str | None

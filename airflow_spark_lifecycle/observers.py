@@ -39,7 +39,7 @@ class Observers:
     ) -> None:
         self._wait_spec, self._task_log, self._logs = wait_spec, task_log, logs
         self._links, self._push_xcom = links, push_xcom
-        self._usage = UsageRecorder(writes_notes=wait_spec.role is WaitRole.MANAGER)
+        self._usage = UsageRecorder(annotates=wait_spec.role is WaitRole.MANAGER)
         self._metrics = SparkMetricsReader(logs, task_log) if wait_spec.options.spark_metrics else None
 
     def monitor(self, cluster: Cluster, wait_spec: WaitSpec, read_secrets: SecretsReader) -> Monitor:

@@ -7,23 +7,23 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.backends.protocol import ManifestBuilder
 from airflow_spark_lifecycle.diagnosis.explain import what_ran_out
 from airflow_spark_lifecycle.diagnosis.log_end import LogEndReader
 from airflow_spark_lifecycle.diagnosis.rules import OutOfMemory
 from airflow_spark_lifecycle.executors.watch import ExecutorWatch
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import KubeError
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.lifecycle.monitor import Monitor
 from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest, sized_for
 from airflow_spark_lifecycle.lifecycle.task_log import SILENT
+from airflow_spark_lifecycle.masking import redact
 from airflow_spark_lifecycle.model.application import Application
 from airflow_spark_lifecycle.model.launch import Launch, RaisedMemory
 from airflow_spark_lifecycle.model.outcome import Outcome
-from airflow_spark_lifecycle.model.pod_memory import Part, PodMemory, Role, format_size, setting_of
-from airflow_spark_lifecycle.model.secrets import redact
 from airflow_spark_lifecycle.model.wait_spec import WaitRole, WaitSpec
+from airflow_spark_lifecycle.spark.pod_memory import Part, PodMemory, Role, format_size, setting_of
 
 _DIAGNOSIS_SECONDS = 120
 MOST_LAUNCHES = 4

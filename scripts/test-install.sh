@@ -26,7 +26,7 @@ for source in "file://$(echo "$scratch"/dist/*.whl)" "git+file://$checkout"; do
         test -s "$installed/$file" || { echo "$file was not installed."; exit 1; }
     done
     test -s "$installed/ui/static/index.html"
-    test -s "$installed"/listener/*.jar
+    test -s "$installed"/report/listener/*.jar
     spark-lifecycle rbac --namespace jobs >log 2>&1 && grep -q 'kind: ClusterRoleBinding' log || { cat log; exit 1; }
     [[ -d $AIRFLOW_HOME ]] || airflow db migrate >log 2>&1 || { cat log; exit 1; }
     airflow plugins --output json >log 2>&1 && grep -q 'spark-lifecycle/index.html' log || { cat log; exit 1; }

@@ -9,8 +9,8 @@ from typing import Protocol, Self
 from airflow_spark_lifecycle.kube.resources import Object, Resource, Selector
 from airflow_spark_lifecycle.model.application import ApplicationStatus
 from airflow_spark_lifecycle.model.names import GENERATED_LIMIT
-from airflow_spark_lifecycle.model.pod_memory import Part, PodMemory, Role
-from airflow_spark_lifecycle.model.spark_settings import Setting
+from airflow_spark_lifecycle.spark.pod_memory import Part, PodMemory, Role
+from airflow_spark_lifecycle.spark.settings import Setting
 
 
 class Backend(Protocol):

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from airflow_spark_lifecycle.backends.apache import Apache
-from airflow_spark_lifecycle.backends.kubeflow import Kubeflow
-from airflow_spark_lifecycle.backends.manifest import ManifestBackend
+from airflow_spark_lifecycle.backends.apache.backend import Apache
+from airflow_spark_lifecycle.backends.kubeflow.backend import Kubeflow
+from airflow_spark_lifecycle.backends.manifest.backend import ManifestBackend
 from airflow_spark_lifecycle.backends.native.backend import Native
 from airflow_spark_lifecycle.backends.protocol import Backend
-from airflow_spark_lifecycle.backends.stackable import Stackable
+from airflow_spark_lifecycle.backends.stackable.backend import Stackable
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.kube.resources import Object, annotations_of, dig, is_label_value, labels_of
 from airflow_spark_lifecycle.model import metadata_keys

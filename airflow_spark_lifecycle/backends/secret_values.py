@@ -8,11 +8,12 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from airflow_spark_lifecycle.backends.native.draft import Json, SecretDraft
-from airflow_spark_lifecycle.backends.native.values import check_exec_string, literal
+from airflow_spark_lifecycle.backends.secret_draft import SecretDraft
 from airflow_spark_lifecycle.errors import ManifestError
-from airflow_spark_lifecycle.model.secrets import KnownSecrets, Secrecy, longest_first, secrets_in
+from airflow_spark_lifecycle.masking import KnownSecrets, Secrecy, longest_first, secrets_in
+from airflow_spark_lifecycle.model.stored import Json
 from airflow_spark_lifecycle.parsing.limits import Place, describe
+from airflow_spark_lifecycle.spark.values import check_exec_string, literal
 
 EXECUTOR_OPTIONS = ("spark.executor.defaultJavaOptions", "spark.executor.extraJavaOptions")
 EXECUTOR_STARTUP = re.compile(r"spark\.(?:auth(?!enticate\.secret$)|ssl|rpc|network|port\.|.*\.port$)")

@@ -6,7 +6,7 @@ import argparse
 import asyncio
 import signal
 
-from airflow_spark_lifecycle.backends.manifest import ManifestBackend
+from airflow_spark_lifecycle.backends.manifest.backend import ManifestBackend
 from airflow_spark_lifecycle.backends.registry import operators_with, versions_of
 from airflow_spark_lifecycle.cli import accounts, helm_chart
 from airflow_spark_lifecycle.cli.check_accounts import AccountChecks, parts_played_by
@@ -15,8 +15,8 @@ from airflow_spark_lifecycle.cli.connection import Connection, connect, has_kube
 from airflow_spark_lifecycle.cli.findings import Finding, report
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.kube.request import Request
 from airflow_spark_lifecycle.kube.resources import NAMESPACES
-from airflow_spark_lifecycle.kube.transport import Request
 from airflow_spark_lifecycle.sweeper.inventory import is_served
 
 _TERMINATED = 128 + signal.SIGTERM

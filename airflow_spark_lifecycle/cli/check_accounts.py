@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from airflow_spark_lifecycle.backends.manifest import ManifestBackend
+from airflow_spark_lifecycle.backends.manifest.backend import ManifestBackend
 from airflow_spark_lifecycle.backends.registry import NATIVE
 from airflow_spark_lifecycle.cli import accounts, roles
 from airflow_spark_lifecycle.cli.accounts import SERVICE_ACCOUNTS

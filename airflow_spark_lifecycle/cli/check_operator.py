@@ -12,13 +12,13 @@ from dataclasses import replace
 
 import pendulum
 
-from airflow_spark_lifecycle.backends.apache import Apache
-from airflow_spark_lifecycle.backends.kubeflow import Kubeflow
-from airflow_spark_lifecycle.backends.manifest import ManifestBackend
-from airflow_spark_lifecycle.backends.stackable import Stackable
+from airflow_spark_lifecycle import clock
+from airflow_spark_lifecycle.backends.apache.backend import Apache
+from airflow_spark_lifecycle.backends.kubeflow.backend import Kubeflow
+from airflow_spark_lifecycle.backends.manifest.backend import ManifestBackend
+from airflow_spark_lifecycle.backends.stackable.backend import Stackable
 from airflow_spark_lifecycle.cli import accounts
 from airflow_spark_lifecycle.cli.findings import Finding
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import Conflict, Forbidden, Invalid, KubeError
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.resources import Object, Ref, Resource, Selector, dig, finalizers_of

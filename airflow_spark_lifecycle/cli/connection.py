@@ -40,9 +40,9 @@ class Connection:
     deployment_id: str
     api_groups: Sequence[str] = ()
 
-    def run(self, work: Callable[[Cluster], Awaitable[_T]], patience_seconds: float | None = None) -> _T:
+    def run(self, work: Callable[[Cluster], Awaitable[_T]], timeout_seconds: float | None = None) -> _T:
         async def connected() -> _T:
-            api = Client(HttpTransport(self.load), patience_seconds or _PATIENCE_SECONDS)
+            api = Client(HttpTransport(self.load), timeout_seconds or _PATIENCE_SECONDS)
             try:
                 return await work(Cluster(api))
             finally:

@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.cli import output
 from airflow_spark_lifecycle.cli.connection import connect
 from airflow_spark_lifecycle.executors.executor import Executor, Phase, read_executor
-from airflow_spark_lifecycle.executors.tracker import ExecutorNotes
-from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle.executors.tracker import ExecutorAnnotation
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.resources import PODS, Selector, labels_of
 from airflow_spark_lifecycle.model.metadata_keys import EXECUTOR_LABELS, SUBMISSION_LABEL
@@ -51,11 +51,13 @@ async def _executors(client: Client, namespace: str | None) -> _Executors:
 
 
 def _counts(item: SweepTarget, executors: _Executors) -> dict[str, int]:
-    """Spark deletes a lost executor, so those are counted from what the waiting task has noted on the driver."""
+    """Spark deletes a lost executor, so those are counted from what the waiting task has written on the driver."""
     phases = [each.phase for each in executors.get((item.target.namespace, item.target.submission), ())]
-    notes = filter(None, (decode(driver.executor_notes, ExecutorNotes.from_json) for driver in item.drivers))
+    annotations = filter(
+        None, (decode(driver.executors_annotation, ExecutorAnnotation.from_json) for driver in item.drivers)
+    )
     counts = {phase.value: phases.count(phase) for phase in (Phase.RUNNING, Phase.STARTING, Phase.UNSCHEDULED)}
-    return {**counts, "lost": sum(sum(each.report.lost.values()) for each in notes)}
+    return {**counts, "lost": sum(sum(each.report.lost.values()) for each in annotations)}
 
 
 def _as_json(item: SweepTarget, executors: _Executors) -> Json:

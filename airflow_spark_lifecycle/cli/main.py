@@ -11,10 +11,11 @@ from importlib import import_module
 
 from airflow_spark_lifecycle import __version__
 from airflow_spark_lifecycle.cli import sandbox
+from airflow_spark_lifecycle.model.names import DNS_LABEL
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+
 _SKIPPABLE = ("namespace", "operator", "worker", "triggerer", "driver", "sweeper")
 
 
@@ -189,7 +190,7 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _namespace(text: str) -> str:
-    if not re.fullmatch(_DNS_LABEL, text):
+    if not re.fullmatch(DNS_LABEL, text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a namespace: use lower-case letters, digits and '-'")
     return text
 
@@ -211,7 +212,7 @@ def _account(text: str) -> tuple[str, str] | None:
 
 
 def _named_account(text: str) -> tuple[str, str]:
-    if not re.fullmatch(rf"{_DNS_LABEL}[/:]{_DNS_LABEL}(\.{_DNS_LABEL})*", text):
+    if not re.fullmatch(rf"{DNS_LABEL}[/:]{DNS_LABEL}(\.{DNS_LABEL})*", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not NAMESPACE/NAME, such as airflow/airflow-worker")
     namespace, name = re.split("[/:]", text)
     return namespace, name
@@ -224,7 +225,7 @@ def _subject(text: str) -> str:
 
 
 def _driver_account(text: str) -> tuple[str, str] | None:
-    return ("", text) if re.fullmatch(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", text) else _account(text)
+    return ("", text) if re.fullmatch(rf"{DNS_LABEL}(\.{DNS_LABEL})*", text) else _account(text)
 
 
 def _check(text: str) -> str:

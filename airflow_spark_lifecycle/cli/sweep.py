@@ -10,10 +10,10 @@ import signal
 import sys
 from contextlib import suppress
 
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.cli import output
 from airflow_spark_lifecycle.cli.connection import Connection, connect
-from airflow_spark_lifecycle.kube import clock
-from airflow_spark_lifecycle.kube.client import DEFAULT_PATIENCE_SECONDS
+from airflow_spark_lifecycle.kube.client import DEFAULT_TIMEOUT_SECONDS
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.sweeper.plan import SweepPolicy
@@ -73,7 +73,7 @@ def _watch(connection: Connection, policy: SweepPolicy, *, as_json: bool) -> int
         await sweeping
 
     with suppress(asyncio.CancelledError):
-        connection.run(until_terminated, DEFAULT_PATIENCE_SECONDS)
+        connection.run(until_terminated, DEFAULT_TIMEOUT_SECONDS)
     return 0
 
 

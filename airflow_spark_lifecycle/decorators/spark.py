@@ -11,13 +11,13 @@ from typing import Any
 
 import pendulum
 
-from airflow_spark_lifecycle.backends.native.application import SHIPPED_FILES_DIR
 from airflow_spark_lifecycle.backends.native.conf import merged_conf
 from airflow_spark_lifecycle.backends.native.job import SparkJob
 from airflow_spark_lifecycle.backends.native.templates import termination_message_path
 from airflow_spark_lifecycle.compat import DecoratedOperator, XComPushMixin, after_expanding, task_decorator_factory
 from airflow_spark_lifecycle.decorators.function import Function, call_of, source_of, without_spark_parameter
 from airflow_spark_lifecycle.decorators.runner import READERS, from_json
+from airflow_spark_lifecycle.inputs.worker_files import SHIPPED_FILES_DIR
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.model.job_result import JobResult, UnusableResult, read_job_result
 from airflow_spark_lifecycle.model.outcome import Outcome

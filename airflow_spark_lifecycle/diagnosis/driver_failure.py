@@ -44,7 +44,7 @@ class Diagnosis:
     evidence: str = ""
     """Sentences to add to the outcome's message."""
     advice: str | None = None
-    """None if there is only the cause's usual remedy. Each name in braces is one of `model/spark_settings.py`."""
+    """None if there is only the cause's usual remedy. Each name in braces is one of `spark/settings.py`."""
     out_of_memory: OutOfMemory | None = None
     """Set only if it is certain that the job ended for want of this memory."""
 

@@ -17,8 +17,8 @@ from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.resources import Object, Ref
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.model.outcome import Outcome
-from airflow_spark_lifecycle.model.spark_settings import PROPERTIES
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef
+from airflow_spark_lifecycle.spark.settings import PROPERTIES
 
 _READ_SECONDS = 10
 

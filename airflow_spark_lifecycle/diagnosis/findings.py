@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
-from airflow_spark_lifecycle.diagnosis.rules import Role
 from airflow_spark_lifecycle.model.stored import Json
+from airflow_spark_lifecycle.spark.pod_memory import Role
 
 _OUT_OF_MEMORY = ("java.lang.OutOfMemoryError", "MemoryError")
 _TEXTS = ("exception", "wrapper", "place", "caller", "last_output")

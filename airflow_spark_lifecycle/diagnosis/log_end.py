@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Sequence
 
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.diagnosis.driver_failure import LOG_MAY_EXPLAIN
 from airflow_spark_lifecycle.diagnosis.findings import LogFindings
 from airflow_spark_lifecycle.diagnosis.log_scanner import LogScanner
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import KubeError, Unavailable
 from airflow_spark_lifecycle.kube.backoff import Backoff
 from airflow_spark_lifecycle.kube.client import Client
@@ -16,9 +16,9 @@ from airflow_spark_lifecycle.kube.logs import read_tail
 from airflow_spark_lifecycle.lifecycle.observer import Observer
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
+from airflow_spark_lifecycle.masking import mask, redact
 from airflow_spark_lifecycle.model.driver import Driver
 from airflow_spark_lifecycle.model.observed_state import ObservedState
-from airflow_spark_lifecycle.model.secrets import mask, redact
 from airflow_spark_lifecycle.model.stored import Time
 
 # Spark can log a stack trace for each running task after the job's own.

@@ -14,10 +14,11 @@ from dataclasses import replace
 from airflow_spark_lifecycle.diagnosis import stack_trace
 from airflow_spark_lifecycle.diagnosis.executor_failure import TOO_MANY_FAILURES_EXIT
 from airflow_spark_lifecycle.diagnosis.findings import LogFindings
-from airflow_spark_lifecycle.diagnosis.rules import Role, rule_for
+from airflow_spark_lifecycle.diagnosis.rules import rule_for
 from airflow_spark_lifecycle.diagnosis.stack_trace import JVM_MAIN, PYTHON_FRAME, TRACEBACK, Thrown, Trace
-from airflow_spark_lifecycle.model.secrets import redact
+from airflow_spark_lifecycle.masking import redact
 from airflow_spark_lifecycle.spark.log import Record, read_record, without_metrics
+from airflow_spark_lifecycle.spark.pod_memory import Role
 
 _UNCAUGHT_EXIT = 1
 # Where the job could not be started there is only one line, and an exit code of its own.
@@ -78,7 +79,7 @@ class LogScanner:
             self._other = None
             self._read_output(line)
 
-    def findings(self, exit_code: int | None, secrets: Sequence[str] = ()) -> LogFindings:
+    def findings(self, exit_code: int | None, secrets: Sequence[str]) -> LogFindings:
         """They will be stored, so whatever looks like a secret is masked."""
         return self._findings(exit_code).with_texts(lambda text: redact(text, secrets)[:_TEXT_LIMIT])
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from airflow_spark_lifecycle.model.outcome import Cause
-
-Role = Literal["driver", "executor"]
+from airflow_spark_lifecycle.spark.pod_memory import Role
 
 
 class OutOfMemory(NamedTuple):
@@ -22,7 +21,7 @@ class Rule:
     pattern: str
     """Matched at the start of an exception, where its class is. Its message may quote anything."""
     advice: str
-    """Each name in braces is one of `model/spark_settings.py`."""
+    """Each name in braces is one of `spark/settings.py`."""
     role: Role | None = None
     """It applies only to an exception that was thrown there."""
     cause: Cause = Cause.DRIVER_FAILED

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from airflow_spark_lifecycle.diagnosis.findings import LogFindings
 from airflow_spark_lifecycle.diagnosis.log_scanner import LogScanner, is_python_record
 from airflow_spark_lifecycle.diagnosis.stack_trace import JVM_MAIN, TRACEBACK
-from airflow_spark_lifecycle.model.secrets import redact
+from airflow_spark_lifecycle.masking import redact
 from airflow_spark_lifecycle.model.stored import Time, after
 from airflow_spark_lifecycle.spark.log import read_record, without_metrics
 
@@ -43,7 +43,7 @@ class DriverActivity:
         *("refusal", "refused_at", "stopped_at"),
     )
 
-    def __init__(self, secrets: Sequence[str] = ()) -> None:
+    def __init__(self, secrets: Sequence[str]) -> None:
         self._scanner, self._secrets = LogScanner(), secrets
         self._traceback_at: Time | None = None
         self._main_threw_at: Time | None = None

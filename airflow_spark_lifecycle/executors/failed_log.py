@@ -12,7 +12,7 @@ from airflow_spark_lifecycle.kube.api_errors import KubeError
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.logs import read_tail
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
-from airflow_spark_lifecycle.model.secrets import redact
+from airflow_spark_lifecycle.masking import redact
 
 READ_SECONDS = 5
 _LINES_READ, _LINES_SHOWN, _LINE_LIMIT = 300, 60, 2000

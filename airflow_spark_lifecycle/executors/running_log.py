@@ -5,14 +5,14 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.executors.driver_activity import DriverActivity
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import Forbidden, KubeError
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.logs import LogReader
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
+from airflow_spark_lifecycle.masking import mask
 from airflow_spark_lifecycle.model.driver import Driver
-from airflow_spark_lifecycle.model.secrets import mask
 
 _LINES, _READ_SECONDS = 2000, 15
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.diagnosis.driver_failure import describe_exception
 from airflow_spark_lifecycle.diagnosis.findings import LogFindings
 from airflow_spark_lifecycle.diagnosis.losses import ExecutorReport
@@ -15,30 +16,29 @@ from airflow_spark_lifecycle.executors.driver_activity import DriverActivity, ma
 from airflow_spark_lifecycle.executors.executor import Executor, Phase, read_executor
 from airflow_spark_lifecycle.executors.running_log import RunningLog
 from airflow_spark_lifecycle.executors.stalls import Stall
-from airflow_spark_lifecycle.executors.tracker import PATIENCE_SECONDS, ExecutorTracker
-from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle.executors.tracker import WARNING_SECONDS, ExecutorTracker
 from airflow_spark_lifecycle.kube.api_errors import KubeError
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.resources import PODS, Ref, Selector
 from airflow_spark_lifecycle.lifecycle import api
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
+from airflow_spark_lifecycle.masking import redact
 from airflow_spark_lifecycle.model.driver import Driver, StatusReason, read_event
 from airflow_spark_lifecycle.model.outcome import Cause, EndState
-from airflow_spark_lifecycle.model.secrets import redact
 from airflow_spark_lifecycle.model.stored import Time, after
 from airflow_spark_lifecycle.model.verdict import earliest
 from airflow_spark_lifecycle.model.wait_spec import JobOptions
 
 _REQUEST_SECONDS, _RETRY_SECONDS = 15, 15
-_NEED_A_LOOK = (Cause.EXECUTOR_REFUSED, Cause.EXECUTOR_START_FAILED)
+_NEED_A_READ = (Cause.EXECUTOR_REFUSED, Cause.EXECUTOR_START_FAILED)
 
 
 class StallCheck:
     """For one driver."""
 
     __slots__ = (
-        *("_client", "_driver", "_events", "_idle_since", "_log", "_look_at", "_options", "_secrets", "_selector"),
-        *("_task_log", "_has_heard", "_tracker", "_warned", "end_state", "found", "is_log_followed"),
+        *("_client", "_driver", "_events", "_idle_since", "_log", "_read_at", "_options", "_secrets", "_selector"),
+        *("_task_log", "_has_new_line", "_tracker", "_warned", "end_state", "found", "is_log_followed"),
     )
 
     def __init__(
@@ -56,11 +56,11 @@ class StallCheck:
         self._log: RunningLog | None = None
         self._events: Sequence[StatusReason] = ()
         self._idle_since: Time | None = None
-        self._look_at: Time | None = None
-        self._has_heard = False
+        self._read_at: Time | None = None
+        self._has_new_line = False
         self._warned: tuple[Cause, ...] = ()
         self.is_log_followed = False
-        """Whether `hear` gets every line of the driver's log."""
+        """Whether `on_line` gets every line of the driver's log."""
         self.found: Sequence[Stall] = ()
         self.end_state: EndState | None = None
         """Set once a limit has passed, and a direct read has confirmed that."""
@@ -91,7 +91,7 @@ class StallCheck:
         """Adds the stall that ended the job, or else one that had lasted when the task's time was up."""
         ended_by, now = self.end_state and self.end_state.cause, clock.now()
         for each in self.found:
-            has_lasted = each.cause not in stalls.WITHOUT_EXECUTORS or after(each.since, PATIENCE_SECONDS) <= now
+            has_lasted = each.cause not in stalls.WITHOUT_EXECUTORS or after(each.since, WARNING_SECONDS) <= now
             if each.cause is ended_by or (ended_by is None and has_lasted):
                 return replace(report, stall=each.cause, stall_message=each.message)
         if (
@@ -102,23 +102,23 @@ class StallCheck:
             return replace(report, stall_message=stalls.ALL_GONE)
         return report
 
-    def hear(self, line: str) -> bool:
-        """Returns whether the line calls for a look. It proves nothing by itself: the copy of a log can lag far."""
+    def on_line(self, line: str) -> bool:
+        """Returns whether the line calls for a read. It proves nothing by itself: the copy of a log can lag far."""
         if may_show_end(line):
-            seconds = min(PATIENCE_SECONDS, self._options.exit_seconds or PATIENCE_SECONDS)
+            seconds = min(WARNING_SECONDS, self._options.exit_seconds or WARNING_SECONDS)
         elif may_show_refusal(line):
-            seconds = PATIENCE_SECONDS if self._log else 0
+            seconds = WARNING_SECONDS if self._log else 0
         else:
             return False
-        self._has_heard = True
-        before, self._look_at = self._look_at, earliest(self._look_at, after(clock.now(), seconds))
-        return self._look_at != before
+        self._has_new_line = True
+        before, self._read_at = self._read_at, earliest(self._read_at, after(clock.now(), seconds))
+        return self._read_at != before
 
     async def check(self) -> Time | None:
         """Returns when to check again, even if nothing changes."""
-        self._plan_look(now := clock.now())
-        if self._look_at is not None and self._look_at <= now:
-            await self._look()
+        self._plan_read(now := clock.now())
+        if self._read_at is not None and self._read_at <= now:
+            await self._read()
         self._find(self._tracker.executors.values())
         end_state = await self._confirm() if stalls.overdue(self.found, clock.now()) else None
         self.end_state, now = end_state, clock.now()
@@ -126,37 +126,37 @@ class StallCheck:
             self.withdraw()
         ends = filter(None, (each.ends_at for each in self.found))
         limits = (moment if moment > now else after(now, _RETRY_SECONDS) for moment in ends)
-        return earliest(self._look_at, self._warn(now), *limits)
+        return earliest(self._read_at, self._warn(now), *limits)
 
-    async def last_look(self) -> None:
+    async def last_read(self) -> None:
         """For when the task's time is up, and there may have been no check yet."""
         self._find(self._tracker.executors.values())
         await self._read_log()
         self._find(self._tracker.executors.values())
 
-    def _plan_look(self, now: Time) -> None:
+    def _plan_read(self, now: Time) -> None:
         if self._has_one_running:
-            if not self._has_heard:
-                self._look_at = None
+            if not self._has_new_line:
+                self._read_at = None
             self._idle_since, self._events = None, ()
         elif self._idle_since is None:
             options, self._idle_since = self._options, now
-            limits = (options.queue_seconds, options.exit_seconds, options.startup_seconds, PATIENCE_SECONDS)
-            self._look_at = earliest(self._look_at, after(now, min(filter(None, limits))))
+            limits = (options.queue_seconds, options.exit_seconds, options.startup_seconds, WARNING_SECONDS)
+            self._read_at = earliest(self._read_at, after(now, min(filter(None, limits))))
 
-    async def _look(self) -> None:
-        self._look_at, self._has_heard = None, False
+    async def _read(self) -> None:
+        self._read_at, self._has_new_line = None, False
         executors = list(self._tracker.executors.values())
         is_read = await self._read_log()
         await self._read_events(executors)
         if self._idle_since is None or (self._log and self._log.is_forbidden):
             return
-        # Unless someone follows the log, look again after twice as long each time.
+        # Unless someone follows the log, read again after twice as long each time.
         is_unsettled = self.refusal is not None or any(each.phase is Phase.STARTING for each in executors)
         if is_unsettled or not (is_read and self.is_log_followed):
             now = clock.now()
-            seconds = max(PATIENCE_SECONDS, now.timestamp() - self._idle_since.timestamp())
-            self._look_at = earliest(self._look_at, after(now, seconds))
+            seconds = max(WARNING_SECONDS, now.timestamp() - self._idle_since.timestamp())
+            self._read_at = earliest(self._read_at, after(now, seconds))
 
     async def _read_log(self) -> bool:
         self._log = self._log or RunningLog(self._client, self._driver, self._secrets, self._task_log)
@@ -182,7 +182,7 @@ class StallCheck:
         self.found = stalls.find_stalls(seen, self._options)
         # What only the log or the events show is not over just because they have yet to be read.
         unread = tracker.stalled_since.items() if self._log is None else ()
-        tracker.stalled_since = {cause: since for cause, since in unread if cause in _NEED_A_LOOK} | {
+        tracker.stalled_since = {cause: since for cause, since in unread if cause in _NEED_A_READ} | {
             each.cause: each.since for each in self.found if each.cause in stalls.WITHOUT_EXECUTORS
         }
 
@@ -211,7 +211,7 @@ class StallCheck:
         stall = self.found[0]
         if stall.cause in self._warned or self.end_state is not None:
             return None
-        if now < (due := after(stall.since, PATIENCE_SECONDS)):
+        if now < (due := after(stall.since, WARNING_SECONDS)):
             return due
         self._warned += (stall.cause,)
         self._task_log.warning(redact(f"{stall.warning()} {describe_exception(self.thrown)}".strip(), self._secrets))

@@ -13,7 +13,7 @@ from airflow_spark_lifecycle.model.outcome import Cause
 from airflow_spark_lifecycle.model.stored import Json, Time, after, encode, format_time, parse_time
 
 # Every job is without executors for a while, as it starts and as it ends.
-PATIENCE_SECONDS = 30
+WARNING_SECONDS = 30
 _LOSSES_KEPT, _LOSSES_STORED = 50, 10
 
 
@@ -27,7 +27,7 @@ class Crashes:
 
 
 @dataclass(frozen=True, slots=True)
-class ExecutorNotes:
+class ExecutorAnnotation:
     """An annotation of the driver, from which the next wait goes on. It has nothing from any container's log."""
 
     report: ExecutorReport = field(default_factory=ExecutorReport)
@@ -41,28 +41,28 @@ class ExecutorNotes:
         return encode({"losses": report["losses"], "lost": report["lost"], "since": since, "pending": self.pending})
 
     @classmethod
-    def from_json(cls, data: Json) -> ExecutorNotes:
+    def from_json(cls, data: Json) -> ExecutorAnnotation:
         since = {Cause(cause): parse_time(text) for cause, text in (data.get("since") or {}).items()}
         known = {cause: moment for cause, moment in since.items() if moment is not None}
         return cls(ExecutorReport.from_json(data), known, str(data.get("pending") or ""))
 
 
-NO_NOTES = ExecutorNotes()
+NO_ANNOTATION = ExecutorAnnotation()
 
 
 class ExecutorTracker:
     """Its size depends on how many executors there are, and not on how many there have been."""
 
-    __slots__ = ("_losses", "_notes", "crashes", "executors", "has_had_any", "lost", "stalled_since")
+    __slots__ = ("_annotation", "_losses", "crashes", "executors", "has_had_any", "lost", "stalled_since")
 
-    def __init__(self, notes: ExecutorNotes = NO_NOTES) -> None:
+    def __init__(self, annotation: ExecutorAnnotation = NO_ANNOTATION) -> None:
         self.executors: dict[str, Executor] = {}
-        self.lost = Counter(notes.report.lost)
+        self.lost = Counter(annotation.report.lost)
         self.crashes: Crashes | None = None
         self.stalled_since: dict[Cause, Time] = {}
         self.has_had_any = bool(self.lost)
-        self._losses = {each.executor: each for each in notes.report.losses}
-        self._notes = notes
+        self._losses = {each.executor: each for each in annotation.report.losses}
+        self._annotation = annotation
 
     @property
     def last_loss(self) -> Loss | None:
@@ -70,10 +70,10 @@ class ExecutorTracker:
 
     def listed(self, executors: Iterable[Executor]) -> None:
         before, self.executors = self.executors, {}
-        notes, self._notes = self._notes, NO_NOTES
-        last = self.last_loss if notes.report else None
+        annotation, self._annotation = self._annotation, NO_ANNOTATION
+        last = self.last_loss if annotation.report else None
         for each in sorted(executors, key=lambda each: each.loss.at if each.loss else each.since):
-            # Spark can be told to keep dead executors, and the wait that wrote the notes has counted those.
+            # Spark can be told to keep dead executors, and the wait that wrote the annotation has counted those.
             if last and each.loss and each.loss.at < last.at:
                 self.executors[each.uid] = each
             elif each.uid in before:
@@ -81,8 +81,8 @@ class ExecutorTracker:
             self.changed(each)
         if before and before.keys().isdisjoint(self.executors):
             self.stalled_since.clear()  # One of them may have run while the watch was broken.
-        if notes.stalled_since and notes.pending == self._pending():
-            self.stalled_since = dict(notes.stalled_since)
+        if annotation.stalled_since and annotation.pending == self._pending():
+            self.stalled_since = dict(annotation.stalled_since)
 
     def changed(self, executor: Executor) -> None:
         known, loss = self.executors.get(executor.uid), executor.loss
@@ -113,9 +113,9 @@ class ExecutorTracker:
         earlier = [each for each in losses[:-_LOSSES_STORED] if each.executor == including]
         return ExecutorReport((*earlier, *losses[-_LOSSES_STORED:]), dict(self.lost))
 
-    def notes(self, now: Time) -> ExecutorNotes:
-        lasting = {cause: since for cause, since in self.stalled_since.items() if after(since, PATIENCE_SECONDS) <= now}
-        return ExecutorNotes(self.report(), lasting, self._pending() if lasting else "")
+    def annotation(self, now: Time) -> ExecutorAnnotation:
+        lasting = {cause: since for cause, since in self.stalled_since.items() if after(since, WARNING_SECONDS) <= now}
+        return ExecutorAnnotation(self.report(), lasting, self._pending() if lasting else "")
 
     def _pending(self) -> str:
         return digest(*sorted(uid for uid, each in self.executors.items() if each.is_live))

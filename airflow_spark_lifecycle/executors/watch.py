@@ -14,18 +14,18 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
 
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.diagnosis.driver_failure import LOG_MAY_EXPLAIN
 from airflow_spark_lifecycle.diagnosis.executor_failure import may_be_a_loss
 from airflow_spark_lifecycle.diagnosis.findings import LogFindings
 from airflow_spark_lifecycle.diagnosis.losses import OUT_OF_MEMORY, LossKind
+from airflow_spark_lifecycle.executors.annotation import AnnotationWriter
 from airflow_spark_lifecycle.executors.executor import Executor, Phase
 from airflow_spark_lifecycle.executors.failed_log import READ_SECONDS, show_failed_log
 from airflow_spark_lifecycle.executors.informer import ExecutorInformer
-from airflow_spark_lifecycle.executors.notes import NotesWriter
 from airflow_spark_lifecycle.executors.stall_check import StallCheck
 from airflow_spark_lifecycle.executors.timeline import ExecutorTimeline, what_is_lacking
-from airflow_spark_lifecycle.executors.tracker import NO_NOTES, ExecutorNotes, ExecutorTracker
-from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle.executors.tracker import NO_ANNOTATION, ExecutorAnnotation, ExecutorTracker
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.lifecycle.observer import Observer, only_warning
@@ -33,10 +33,10 @@ from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.task_log import SILENT, TaskLog
 from airflow_spark_lifecycle.logs.driver_log import DriverLogs, LogOptions
 from airflow_spark_lifecycle.logs.follower import follow_uncopied
+from airflow_spark_lifecycle.masking import redact
 from airflow_spark_lifecycle.model.driver import Driver
 from airflow_spark_lifecycle.model.observed_state import ObservedState
 from airflow_spark_lifecycle.model.outcome import EndState
-from airflow_spark_lifecycle.model.secrets import redact
 from airflow_spark_lifecycle.model.stored import Time, after, decode
 from airflow_spark_lifecycle.model.verdict import earliest
 from airflow_spark_lifecycle.model.wait_spec import WaitRole, WaitSpec
@@ -66,7 +66,7 @@ class _Followed:
     secrets: Sequence[str] = field(repr=False)
     tracker: ExecutorTracker
     check: StallCheck
-    notes: NotesWriter | None
+    annotation: AnnotationWriter | None
     has_shown_a_log: bool
     timeline: ExecutorTimeline = field(default_factory=ExecutorTimeline)
     is_live: bool = False
@@ -104,7 +104,7 @@ class ExecutorWatch(Observer):
         self._has_changed = False
 
     def start(self, wake_monitor: Callable[[], None]) -> None:
-        self._wake_monitor, self._logs.on_line = wake_monitor, self._hear
+        self._wake_monitor, self._logs.on_line = wake_monitor, self._on_line
         self._informer.start()
 
     def stall(self, observed: ObservedState) -> EndState | None:
@@ -132,7 +132,7 @@ class ExecutorWatch(Observer):
             with suppress(TimeoutError):
                 async with asyncio.timeout(READ_SECONDS):
                     await self._informer.wait_until()
-                    await followed.check.last_look()
+                    await followed.check.last_read()
         # Whatever happens to the executors from here on is our own doing.
         self._informer.stop()
 
@@ -143,8 +143,8 @@ class ExecutorWatch(Observer):
         if outcome.end_state.cause in LOG_MAY_EXPLAIN and may_be_a_loss(findings):
             await self._wait_for_status(followed.tracker, findings.executor)
             # A retry may have to diagnose it again, to choose the size of the next launch.
-            if followed.notes is not None and followed.driver.uid in staying:
-                await followed.notes.write(followed.tracker, is_last=True)
+            if followed.annotation is not None and followed.driver.uid in staying:
+                await followed.annotation.write(followed.tracker, is_last=True)
         if followed.reading is not None and not outcome.succeeded:
             await asyncio.wait([followed.reading], timeout=READ_SECONDS)
         if line := followed.timeline.last_line(followed.tracker):
@@ -164,14 +164,16 @@ class ExecutorWatch(Observer):
 
     def _follow(self, driver: Driver, secrets: Sequence[str]) -> None:
         self._forget_driver()
-        notes = decode(driver.executor_notes, ExecutorNotes.from_json) or NO_NOTES
-        tracker, spec = ExecutorTracker(notes), self._wait_spec
+        annotation = decode(driver.executors_annotation, ExecutorAnnotation.from_json) or NO_ANNOTATION
+        tracker, spec = ExecutorTracker(annotation), self._wait_spec
         self._informer.follow(driver, tracker)
         check = StallCheck(
             self._client, driver, self._informer.selector, tracker, spec.options, secrets, self._task_log
         )
-        writer = NotesWriter(self._client, driver.ref, notes, secrets) if spec.role is WaitRole.MANAGER else None
-        has_shown_a_log = any(kind is not LossKind.EVICTED for kind in notes.report.lost)
+        writer = (
+            AnnotationWriter(self._client, driver.ref, annotation, secrets) if spec.role is WaitRole.MANAGER else None
+        )
+        has_shown_a_log = any(kind is not LossKind.EVICTED for kind in annotation.report.lost)
         self._followed = _Followed(driver, secrets, tracker, check, writer, has_shown_a_log)
         if self._informer.has_synced:
             self._count(self._followed, None)
@@ -188,10 +190,10 @@ class ExecutorWatch(Observer):
         followed.check.is_log_followed = options.enabled and options.tail_lines is None
         if not followed.check.is_log_followed and self._wait_spec.options.exit_seconds is not None:
             followed.check.is_log_followed = True
-            followed.listening = self._start(partial(follow_uncopied, self._client, followed.driver, self._hear))
+            followed.listening = self._start(partial(follow_uncopied, self._client, followed.driver, self._on_line))
 
-    def _hear(self, line: str) -> None:
-        if self._followed is not None and self._followed.is_live and self._followed.check.hear(line):
+    def _on_line(self, line: str) -> None:
+        if self._followed is not None and self._followed.is_live and self._followed.check.on_line(line):
             self._review_in(_REVIEW_SECONDS)
 
     def _on_change(self, executor: Executor | None) -> None:
@@ -265,7 +267,7 @@ class ExecutorWatch(Observer):
         if followed.check.end_state is not None and self._wake_monitor is not None:
             self._wake_monitor()
             return check_at
-        write_at = await followed.notes.write(followed.tracker) if followed.notes else None
+        write_at = await followed.annotation.write(followed.tracker) if followed.annotation else None
         return earliest(check_at, write_at, followed.timeline.due_at)
 
     def _tell(self, followed: _Followed) -> None:

@@ -12,9 +12,9 @@ from typing import Any
 from airflow.configuration import ensure_secrets_loaded, get_custom_secret_backend
 
 from airflow_spark_lifecycle import compat
-from airflow_spark_lifecycle.backends.connections import keys
-from airflow_spark_lifecycle.backends.connections.connection import parse_extra
-from airflow_spark_lifecycle.hooks.connection import DEFAULT_CONN_ID
+from airflow_spark_lifecycle.hooks import DEFAULT_CONN_ID
+from airflow_spark_lifecycle.inputs.connections import keys
+from airflow_spark_lifecycle.inputs.connections.connection import parse_extra
 from airflow_spark_lifecycle.kube.api_errors import InvalidConnection, Unauthorized
 
 _AIRFLOW = "Airflow's API or database"

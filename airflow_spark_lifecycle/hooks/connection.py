@@ -11,13 +11,13 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from airflow_spark_lifecycle.hooks import DEFAULT_CONN_ID
+
 if TYPE_CHECKING:
     from airflow.providers.cncf.kubernetes.hooks.kubernetes import KubernetesHook
 
     from airflow_spark_lifecycle.kube.cluster import Cluster
     from airflow_spark_lifecycle.model.task_variable import Location
-
-DEFAULT_CONN_ID = "kubernetes_default"
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from airflow_spark_lifecycle.backends.connections.connection import Connection, parse_extra
-from airflow_spark_lifecycle.backends.connections.credentials import JobCredentials, credentials_of
 from airflow_spark_lifecycle.compat import BaseHook
 from airflow_spark_lifecycle.errors import ManifestError
-
-__all__ = ["JobCredentials", "job_credentials"]
+from airflow_spark_lifecycle.inputs.connections.connection import Connection, parse_extra
+from airflow_spark_lifecycle.inputs.connections.credentials import JobCredentials, credentials_of
 
 
 def job_credentials(conn_ids: Sequence[str] | None) -> JobCredentials:

@@ -8,13 +8,12 @@ from weakref import WeakKeyDictionary
 
 from asgiref.sync import sync_to_async
 
-from airflow_spark_lifecycle import compat
+from airflow_spark_lifecycle import clock, compat
 from airflow_spark_lifecycle.hooks.job_connections import job_credentials
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.credentials import DaemonThreads
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
+from airflow_spark_lifecycle.masking import KnownSecrets
 from airflow_spark_lifecycle.model import encrypted_secrets
-from airflow_spark_lifecycle.model.secrets import KnownSecrets
 from airflow_spark_lifecycle.model.stored import decode
 from airflow_spark_lifecycle.model.task_variable import TaskVariable
 from airflow_spark_lifecycle.model.wait_spec import WaitSpec

@@ -12,8 +12,9 @@ from airflow_spark_lifecycle import compat, settings
 from airflow_spark_lifecycle.backends.registry import DEFAULT_API_VERSION, backend_for
 from airflow_spark_lifecycle.compat import BaseHook
 from airflow_spark_lifecycle.diagnosis.explain import explain
+from airflow_spark_lifecycle.hooks import DEFAULT_CONN_ID
 from airflow_spark_lifecycle.hooks.blocking import BlockingCluster
-from airflow_spark_lifecycle.hooks.connection import DEFAULT_CONN_ID, ClusterAddress
+from airflow_spark_lifecycle.hooks.connection import ClusterAddress
 from airflow_spark_lifecycle.hooks.job_secrets import SecretsInTask
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.resources import PODS, Object

@@ -28,12 +28,13 @@ from airflow_spark_lifecycle.kube.api_errors import (
 from airflow_spark_lifecycle.kube.backoff import Backoff
 from airflow_spark_lifecycle.kube.concurrency import TimeSlicer
 from airflow_spark_lifecycle.kube.outage import OutageReporter
+from airflow_spark_lifecycle.kube.request import Request
 from airflow_spark_lifecycle.kube.resources import EVERYTHING, Object, Ref, Resource, Selector
-from airflow_spark_lifecycle.kube.transport import Request, Transport
+from airflow_spark_lifecycle.kube.transport import Transport
 
 log = logging.getLogger(__name__)
 
-DEFAULT_PATIENCE_SECONDS = 600
+DEFAULT_TIMEOUT_SECONDS = 600
 # For credentials that have never worked, and so are more likely wrong than the victim of an outage.
 _UNPROVEN_CREDENTIALS_SECONDS = 60
 # An API server that has just started refuses valid credentials until its caches fill.
@@ -48,12 +49,12 @@ _ITEM_SEPARATOR = re.compile(r"[\s,]*")
 class Client:
     """Every call is safe to repeat, so a request whose response is lost is sent again."""
 
-    def __init__(self, transport: Transport, patience_seconds: float = DEFAULT_PATIENCE_SECONDS) -> None:
+    def __init__(self, transport: Transport, timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS) -> None:
         self.transport = transport
         self.log_slicer = TimeSlicer()
         self.outages: OutageReporter | None = None
         self.why_no_logs: str | None = None
-        self._patience_seconds = patience_seconds
+        self._timeout_seconds = timeout_seconds
         self._credentials_are_proven = False
 
     def trusting_credentials(self) -> Client:
@@ -85,7 +86,7 @@ class Client:
                 return await self._send(request)
             except (Forbidden, InvalidConnection) as error:
                 refusals += 1
-                if refusals > REFUSALS_TOLERATED or loop.time() - started >= self._patience_seconds:
+                if refusals > REFUSALS_TOLERATED or loop.time() - started >= self._timeout_seconds:
                     # The API server checks a quota before it checks whether the name is taken.
                     if may_have_worked and "exceeded quota" in str(error):
                         raise QuotaFullOnRepeat(str(error), status=error.status) from None
@@ -93,7 +94,7 @@ class Client:
                 await backoff.pause()
             except Unavailable as error:
                 may_have_worked = request.method == "POST"
-                if loop.time() - started >= self._patience_with(error):
+                if loop.time() - started >= self._timeout_for(error):
                     raise
                 if self.outages is not None:
                     self.outages.failed(error)
@@ -101,9 +102,9 @@ class Client:
                     log.warning("%s %s failed, trying again: %s", request.method, request.path, error)
                 await backoff.pause(error.retry_after)
 
-    def _patience_with(self, error: Unavailable) -> float:
+    def _timeout_for(self, error: Unavailable) -> float:
         is_unproven = isinstance(error, Unauthorized) and not self._credentials_are_proven
-        return min(self._patience_seconds, _UNPROVEN_CREDENTIALS_SECONDS) if is_unproven else self._patience_seconds
+        return min(self._timeout_seconds, _UNPROVEN_CREDENTIALS_SECONDS) if is_unproven else self._timeout_seconds
 
     async def _send(self, request: Request) -> Any:
         try:
@@ -170,7 +171,7 @@ class Client:
         self, resource: Resource, namespace: str | None, selector: Selector = EVERYTHING
     ) -> Sequence[Object]:
         loop = asyncio.get_running_loop()
-        give_up_at = loop.time() + self._patience_seconds
+        give_up_at = loop.time() + self._timeout_seconds
         backoff = Backoff()
         while True:
             try:

@@ -13,7 +13,7 @@ from airflow_spark_lifecycle import __version__
 from airflow_spark_lifecycle.kube.api_errors import Unauthorized, Unavailable
 from airflow_spark_lifecycle.kube.concurrency import ConcurrencyLimit
 from airflow_spark_lifecycle.kube.credentials import ConfigurationLoader, Credentials
-from airflow_spark_lifecycle.kube.request import Request as Request
+from airflow_spark_lifecycle.kube.request import Request
 from airflow_spark_lifecycle.kube.responses import check_stream, error_for, parse_success
 from airflow_spark_lifecycle.kube.server_access import ServerAccess
 

@@ -12,14 +12,14 @@ from typing import NoReturn, Protocol
 
 from pendulum import DateTime
 
-from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.kube.api_errors import Expired, Forbidden, Unavailable
 from airflow_spark_lifecycle.kube.backoff import Backoff
 from airflow_spark_lifecycle.kube.client import REFUSALS_TOLERATED, Client
 from airflow_spark_lifecycle.kube.lines import LineSplitter
+from airflow_spark_lifecycle.kube.request import Request
 from airflow_spark_lifecycle.kube.resources import EVERYTHING, Object, Resource, Selector, dig
 from airflow_spark_lifecycle.kube.responses import error_in_watch
-from airflow_spark_lifecycle.kube.transport import Request
 
 log = logging.getLogger(__name__)
 

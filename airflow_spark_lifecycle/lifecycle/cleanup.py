@@ -6,10 +6,11 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.backends.protocol import Backend
 from airflow_spark_lifecycle.backends.registry import backend_for
 from airflow_spark_lifecycle.errors import Superseded
-from airflow_spark_lifecycle.kube import clock, patches
+from airflow_spark_lifecycle.kube import patches
 from airflow_spark_lifecycle.kube.api_errors import (
     Conflict,
     Forbidden,

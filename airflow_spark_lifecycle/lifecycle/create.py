@@ -27,8 +27,8 @@ from airflow_spark_lifecycle.kube.resources import (
     Resource,
 )
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
+from airflow_spark_lifecycle.masking import redact, secrets_in
 from airflow_spark_lifecycle.model import metadata_keys, start_problems
-from airflow_spark_lifecycle.model.secrets import redact, secrets_in
 
 # How long a cancelled create may still take. Airflow kills a task five seconds after asking it to end.
 _IN_FLIGHT_SECONDS = 2

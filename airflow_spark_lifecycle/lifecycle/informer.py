@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Generic, TypeVar
 
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.backends.registry import backend_for
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import Unavailable
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.resources import PODS, Object, Selector
@@ -95,7 +95,7 @@ class ApplicationInformer:
         self.wake()
 
     def outage(self, cache: object, error: Unavailable | None) -> None:
-        """The watches break together, so only the first to break is heard, and the last to recover."""
+        """The watches break together, so only the first to break is reported, and the last to recover."""
         if error is None:
             self._broken = tuple(each for each in self._broken if each is not cache)
         elif cache not in self._broken:

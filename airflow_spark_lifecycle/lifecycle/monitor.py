@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.backends.registry import backend_for
-from airflow_spark_lifecycle.kube import clock, patches
+from airflow_spark_lifecycle.kube import patches
 from airflow_spark_lifecycle.kube.api_errors import Conflict, Forbidden, KubeError, NotFound, Unauthorized, Unavailable
 from airflow_spark_lifecycle.kube.backoff import WriteTries
 from airflow_spark_lifecycle.kube.cluster import Cluster
@@ -149,7 +150,7 @@ class Monitor:
             self._task_log.warning(f"Still waiting through an outage, and loading the credentials afresh: {error}")
 
     async def _begin_waiting(self, verdict: Waiting | Finished) -> Time | None:
-        """Tells the observers, and returns when to look again even if nothing changes."""
+        """Tells the observers, and returns when to read again even if nothing changes."""
         if (observed := self._observed) is None:
             return None
         for observer in self._observers:

@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
+from airflow_spark_lifecycle.masking import KnownSecrets, redact
 from airflow_spark_lifecycle.model.driver import Driver
 from airflow_spark_lifecycle.model.observed_state import ObservedState
 from airflow_spark_lifecycle.model.outcome import EndState
-from airflow_spark_lifecycle.model.secrets import KnownSecrets, redact
 
 SecretsReader = Callable[[str | None], Awaitable[KnownSecrets | None]]
 """Gets a job's masking key, if it has one. Returns None if what to mask can't be known."""

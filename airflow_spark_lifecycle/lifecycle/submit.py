@@ -45,7 +45,7 @@ from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, Wa
 
 # How long to wait for the objects of an earlier try to disappear, once clean-up has done all that it can.
 _CLEARING_SECONDS = 60
-_NOTE_CONFLICTS = 5
+_ANNOTATION_CONFLICTS = 5
 _LEFT_OVER = "which an earlier try or run left"
 
 
@@ -107,7 +107,7 @@ class _Submitter:
         self._removed: set[str | None] = set()
         self._give_up_at: float | None = None
         self._refusal: SubmissionError | None = None
-        self._is_last_look_at_name = self._has_seen_earlier_job = False
+        self._is_last_read_of_name = self._has_seen_earlier_job = False
         self._diagnosed: set[str] = set()
 
     async def run(self) -> SubmitResult:
@@ -186,11 +186,11 @@ class _Submitter:
                 if launch := await request.relaunch.launch_after(self._cluster, failed, request.builder):
                     raise LaterLaunch(launch)
 
-    async def _note_next_launch(self, replaced: Application) -> None:
+    async def _annotate_next_launch(self, replaced: Application) -> None:
         """Its log goes before it does. Without a task state store, a retry would then know of no relaunch."""
         backoff, current = Backoff(longest=1), replaced
         with suppress(KubeError):
-            for _ in range(_NOTE_CONFLICTS):
+            for _ in range(_ANNOTATION_CONFLICTS):
                 if current.next_launch is not None or current.status.submitting:
                     return
                 with suppress(Conflict):
@@ -211,7 +211,7 @@ class _Submitter:
             application, request = candidate.application, self._request
             if application.launch.number < request.launch.number and continues(request.this_try, application):
                 if application.submission not in self._removed:
-                    await self._note_next_launch(application)
+                    await self._annotate_next_launch(application)
                 acted |= await self._remove_once(application.target, pods, why="to make way for the next launch")
             else:
                 acted |= await self._remove_once(application.target, pods, keep=options.keeps(candidate.succeeded))
@@ -296,10 +296,10 @@ class _Submitter:
             obstacle = "something by that name is still there"
         except Conflict as error:
             obstacle = str(error)
-        if self._is_last_look_at_name:
+        if self._is_last_read_of_name:
             raise SubmissionError(f"Could not create {self._request.namespace}/{name}: {obstacle}")
         # One more list comes first, since what has the name may be this task's own new application.
-        self._is_last_look_at_name = self._has_waited_too_long()
+        self._is_last_read_of_name = self._has_waited_too_long()
         return False
 
     async def _adopt(self, chosen: Candidate, obj: Object) -> SubmitResult:

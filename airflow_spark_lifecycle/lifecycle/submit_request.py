@@ -7,10 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.backends.protocol import ManifestBuilder, Submission, TrackingMetadata
 from airflow_spark_lifecycle.errors import ManifestError
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.masking import KnownSecrets
 from airflow_spark_lifecycle.model import metadata_keys, names
 from airflow_spark_lifecycle.model.application import Application
 from airflow_spark_lifecycle.model.attempts import active_deadline_seconds
@@ -18,7 +19,6 @@ from airflow_spark_lifecycle.model.encrypted_secrets import secrets_given
 from airflow_spark_lifecycle.model.identity import TaskTry, TryToken, deployment_key
 from airflow_spark_lifecycle.model.launch import Launch
 from airflow_spark_lifecycle.model.outcome import Record
-from airflow_spark_lifecycle.model.secrets import KnownSecrets
 from airflow_spark_lifecycle.model.stored import encode
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, OnKill, Origin, WaitRole, WaitSpec
 

@@ -14,9 +14,9 @@ from airflow_spark_lifecycle.kube.resources import PODS, Selector
 from airflow_spark_lifecycle.lifecycle.api import list_events
 from airflow_spark_lifecycle.lifecycle.observer import Observer
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
+from airflow_spark_lifecycle.masking import redact
 from airflow_spark_lifecycle.model.driver import Driver, read_event, why_passed_over
 from airflow_spark_lifecycle.model.observed_state import ObservedState
-from airflow_spark_lifecycle.model.secrets import redact
 
 _EVIDENCE_SECONDS, _LINES_SHOWN, _EVENTS_SHOWN = 5, 200, 10
 _JOB_UID_LABEL = "batch.kubernetes.io/controller-uid"

@@ -12,11 +12,12 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
 
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.diagnosis.driver_failure import LOG_MAY_EXPLAIN
 from airflow_spark_lifecycle.diagnosis.findings import LogFindings
 from airflow_spark_lifecycle.diagnosis.log_end import scan_end
 from airflow_spark_lifecycle.diagnosis.log_scanner import LogScanner
-from airflow_spark_lifecycle.kube import clock, patches
+from airflow_spark_lifecycle.kube import patches
 from airflow_spark_lifecycle.kube.api_errors import KubeError
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.logs import Cursor
@@ -26,10 +27,10 @@ from airflow_spark_lifecycle.lifecycle.observer import Observer, SecretsReader, 
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.logs.follower import LogFollower, LogPosition
+from airflow_spark_lifecycle.masking import longest_first, secrets_in
 from airflow_spark_lifecycle.model.driver import Driver
 from airflow_spark_lifecycle.model.metadata_keys import LOG_POSITION_ANNOTATION, MASKING_KEY_ANNOTATION
 from airflow_spark_lifecycle.model.observed_state import ObservedState
-from airflow_spark_lifecycle.model.secrets import longest_first, secrets_in
 from airflow_spark_lifecycle.model.stored import Json, Time, decode, encode
 
 # How long a release, or an outcome, waits for a log that is nearly at its end.

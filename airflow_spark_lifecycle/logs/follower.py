@@ -15,8 +15,8 @@ from airflow_spark_lifecycle.kube.backoff import Backoff
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.logs import Cursor, LogReader, LogRemoved
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
+from airflow_spark_lifecycle.masking import mask
 from airflow_spark_lifecycle.model.driver import Driver
-from airflow_spark_lifecycle.model.secrets import mask
 from airflow_spark_lifecycle.model.stored import Json, Time
 from airflow_spark_lifecycle.spark.log import without_metrics
 

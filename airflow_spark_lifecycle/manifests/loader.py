@@ -17,8 +17,8 @@ from airflow_spark_lifecycle.backends.registry import (
 )
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.manifests.field_types import apply_field_types
-from airflow_spark_lifecycle.manifests.files import find_file, read_file
 from airflow_spark_lifecycle.manifests.server_fields import remove_server_fields
+from airflow_spark_lifecycle.parsing.files import find_file, read_file
 from airflow_spark_lifecycle.parsing.limits import describe, error_at
 from airflow_spark_lifecycle.parsing.text import parse_text
 from airflow_spark_lifecycle.parsing.tree import Unquoted, build_tree, list_at, mapping_at, spelling

@@ -101,7 +101,7 @@ def due_actions(observed: ObservedState, wait_spec: WaitSpec, *, driver_needs_ow
 
 def next_action_at(observed: ObservedState) -> Time | None:
     """Returns when we next stop waiting for the Spark operator to see a driver's end, which can make a write due."""
-    ends = (observed.patience_ends(attempt) for attempt in observed.attempts if observed.driver_of(attempt))
+    ends = (observed.operator_timeout_at(attempt) for attempt in observed.attempts if observed.driver_of(attempt))
     return min((moment for moment in ends if moment > observed.now), default=None)
 
 
@@ -136,7 +136,7 @@ def _recording(observed: ObservedState, application: Application, wait_spec: Wai
         if wait_spec.role is WaitRole.SWEEPER and not driver.deleting:
             continue
         blocks_operator = driver.held and attempt.attempt_id == application.status.attempt_id
-        overdue = driver.held and observed.now >= observed.patience_ends(attempt)
+        overdue = driver.held and observed.now >= observed.operator_timeout_at(attempt)
         if application.status.submitting and not (blocks_operator or overdue):
             continue
         if driver.ended or observed.direct:
@@ -176,7 +176,7 @@ def _releasing(observed: ObservedState, attempt: Attempt, driver: Driver, role: 
         if not (attempt.end_state.may_have_succeeded and role is WaitRole.MANAGER):
             yield RemoveFinalizer(driver.uid, driver)
         return
-    seen, overdue = observed.operator_has_seen(attempt), observed.now >= observed.patience_ends(attempt)
+    seen, overdue = observed.operator_has_seen(attempt), observed.now >= observed.operator_timeout_at(attempt)
     if attempt.pod_uid not in observed.recorded or not (seen or overdue):
         return
     if attempt.end_state.forbids_restart and role is WaitRole.MANAGER and not seen:

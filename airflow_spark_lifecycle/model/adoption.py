@@ -42,9 +42,7 @@ def latest_launch(applications: Iterable[Application], this_try: TaskTry) -> Lau
     return max(launches, key=lambda launch: launch.number, default=FIRST_LAUNCH)
 
 
-def choose(
-    candidates: Sequence[Candidate], this_try: TaskTry, *, reattach: bool, launch: Launch = FIRST_LAUNCH
-) -> Candidate | None:
+def choose(candidates: Sequence[Candidate], this_try: TaskTry, *, reattach: bool, launch: Launch) -> Candidate | None:
     """Tries that race see the same list, and must make the same choice."""
 
     def is_adoptable(candidate: Candidate) -> bool:

@@ -16,15 +16,15 @@ from airflow_spark_lifecycle.kube.resources import (
     is_deleting,
     labels_of,
 )
+from airflow_spark_lifecycle.masking import secrets_in
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.identity import TryToken
 from airflow_spark_lifecycle.model.launch import FIRST_LAUNCH, Launch
 from airflow_spark_lifecycle.model.outcome import EndState, Record
-from airflow_spark_lifecycle.model.secrets import secrets_in
 from airflow_spark_lifecycle.model.stored import EPOCH, Time, decode, parse_time
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, Origin
 
-OPERATOR_PATIENCE_SECONDS = 10
+OPERATOR_TIMEOUT_SECONDS = 10
 _OUR_FIELD_MANAGER = "airflow-spark-lifecycle"
 
 
@@ -52,7 +52,7 @@ class ApplicationStatus:
     """At stage ENDED, whether another attempt follows. Before that, whether one could follow a failure."""
     never_ends: bool = False
     backoff_seconds: float = 0
-    patience_seconds: float = OPERATOR_PATIENCE_SECONDS
+    operator_timeout_seconds: float = OPERATOR_TIMEOUT_SECONDS
     """How long a healthy Spark operator may take to see that a driver has ended."""
     suspended: bool = False
     submitting: bool = False

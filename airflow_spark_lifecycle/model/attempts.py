@@ -62,7 +62,7 @@ def judge_ended(driver: Driver, *, seen_stopping: bool, events: Events | None, n
     at = _ended_at(driver) or min(noticed_at, driver.deletion_due or noticed_at)
     if _ran_out_of_time(driver):
         return _attempt(driver, _timeout(driver, at))
-    if _was_stopped(driver, seen_stopping, events.notes if events else ()):
+    if _was_stopped(driver, seen_stopping, events.items if events else ()):
         return _attempt(driver, interruption(driver, at))
     if driver.exited_zero and events and _needs_proof(driver) and not _would_show_a_stop(events, driver, at):
         what = f"was disrupted ({driver.disruption})" if driver.disruption else "was deleted"
@@ -141,7 +141,7 @@ def _would_show_a_stop(events: Events, driver: Driver, ended_at: Time) -> bool:
     """Whether a `Killing` event would still be there, had there been one. Events expire in the order they came."""
     if events.forbidden:
         return False
-    if any(event.reason in _START_EVENTS for event in events.notes):
+    if any(event.reason in _START_EVENTS for event in events.items):
         return True
     # The events of its start are gone, so the cluster keeps none for as long as the driver is old.
     age = events.read_at.timestamp() - (driver.started_at or driver.created_at).timestamp()

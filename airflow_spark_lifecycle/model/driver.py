@@ -34,7 +34,7 @@ class StatusReason:
 
 @dataclass(frozen=True, slots=True)
 class Events:
-    notes: Sequence[StatusReason]
+    items: Sequence[StatusReason]
     read_at: Time
     forbidden: bool = False
 
@@ -86,13 +86,13 @@ class Driver:
     """The kubelet says that it has ended the pod at that limit. The driver itself may have exited before."""
     log_position: str | None = field(default=None, repr=False)
     """Our annotation that says how far a trigger has copied the log."""
-    executor_notes: str | None = field(default=None, repr=False)
+    executors_annotation: str | None = field(default=None, repr=False)
     """Our annotation that says what was seen of its executors."""
-    usage_notes: str | None = field(default=None, repr=False)
+    usage_annotation: str | None = field(default=None, repr=False)
     """Our annotation that says what its executors had requested by some time."""
     masking_key: str | None = field(default=None, repr=False)
     number: int | None = None
-    """Which of its application's drivers it is. We note that when we release one that is not the first."""
+    """Which of its application's drivers it is. We annotate any but the first as we release it."""
 
     @property
     def name(self) -> str:
@@ -186,9 +186,9 @@ def read_driver(pod: Object, attempt_id: str | None = None, *, container: str | 
         has_our_deadline=dig(metadata, "annotations", metadata_keys.ACTIVE_DEADLINE_ANNOTATION) == str(limit),
         deadline_exceeded=status.get("reason") == _DEADLINE_EXCEEDED,
         log_position=dig(metadata, "annotations", metadata_keys.LOG_POSITION_ANNOTATION),
-        executor_notes=dig(metadata, "annotations", metadata_keys.EXECUTORS_ANNOTATION),
+        executors_annotation=dig(metadata, "annotations", metadata_keys.EXECUTORS_ANNOTATION),
         number=_number(dig(metadata, "annotations", metadata_keys.ATTEMPT_ANNOTATION)),
-        usage_notes=dig(metadata, "annotations", metadata_keys.USAGE_ANNOTATION),
+        usage_annotation=dig(metadata, "annotations", metadata_keys.USAGE_ANNOTATION),
         masking_key=dig(metadata, "annotations", metadata_keys.MASKING_KEY_ANNOTATION),
     )
 

@@ -16,9 +16,9 @@ from dataclasses import asdict, replace
 from cryptography.fernet import Fernet, InvalidToken
 
 from airflow_spark_lifecycle.kube.resources import Object
+from airflow_spark_lifecycle.masking import KnownSecrets, as_printed, longest_first
 from airflow_spark_lifecycle.model.identity import TaskIdentity
 from airflow_spark_lifecycle.model.metadata_keys import VARIABLE_PREFIX
-from airflow_spark_lifecycle.model.secrets import KnownSecrets, as_printed, longest_first
 from airflow_spark_lifecycle.model.task_variable import TaskVariable, variable_key
 
 

@@ -26,7 +26,7 @@ _MOST_LEVELS = 32
 _RESERVED_KEYS = ("__classname__", "__id__", "__var")
 # Airflow 3 passes an XCom on as MessagePack, and PostgreSQL hands back a float this large as an integer.
 LARGEST_NUMBER = 2**63 - 1
-# The program of a SQL file writes this key, in `backends/sql/runner.py`.
+# The program of a SQL file writes this key, in `inputs/sql/runner.py`.
 _NO_RESULT = "spark_lifecycle_no_result"
 
 _Ended = TypeVar("_Ended", Attempt, Outcome)
@@ -143,7 +143,7 @@ def _survives_as_seconds(value: date | timedelta) -> bool:
 
 
 def without_secret(ended: _Ended, credentials: Sequence[str]) -> _Ended:
-    """If the termination message holds a credential, drops all of it, and notes under which key."""
+    """If the termination message holds a credential, drops all of it, and says under which key."""
     if not (message := ended.termination_message) or not credentials:
         return ended
     forms = {form for each in credentials for form in _forms(each)}

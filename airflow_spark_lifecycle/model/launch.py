@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass
 
-from airflow_spark_lifecycle.model.pod_memory import Part, Role, format_size
 from airflow_spark_lifecycle.model.stored import Json
+from airflow_spark_lifecycle.spark.pod_memory import Part, Role, format_size
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,8 +14,8 @@ GENERATED_LIMIT = 43
 # Every operator uses the name as a label value.
 EXACT_LIMIT = 63
 _SUFFIX_LENGTH = 10
-_DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
-_DNS_NAME = re.compile(rf"{_DNS_LABEL.pattern}(\.{_DNS_LABEL.pattern})*")
+DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_DNS_NAME = re.compile(rf"{DNS_LABEL}(\.{DNS_LABEL})*")
 
 
 def slug(text: str, limit: int = EXACT_LIMIT) -> str:
@@ -29,9 +29,9 @@ def generated_name(
     base: str,
     task: TaskIdentity,
     taken: Container[str],
-    limit: int = GENERATED_LIMIT,
-    launch: int = 1,
-    run_started_at: Time | None = None,
+    limit: int,
+    launch: int,
+    run_started_at: Time | None,
 ) -> str:
     """The try number is left out: two tries that race must ask for the same name, so that only one gets it.
 
@@ -54,7 +54,7 @@ def exact_name(base: str) -> str:
 
 
 def check_namespace(namespace: str) -> str:
-    if not _DNS_LABEL.fullmatch(namespace):
+    if not re.fullmatch(DNS_LABEL, namespace):
         raise ManifestError(f"{namespace[:100]!r} is not a valid namespace: use lower-case letters, digits and '-'.")
     return namespace
 

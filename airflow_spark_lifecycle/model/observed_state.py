@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from airflow_spark_lifecycle.masking import KnownSecrets, longest_first, redact
 from airflow_spark_lifecycle.model import attempts as judging
 from airflow_spark_lifecycle.model import start_problems
-from airflow_spark_lifecycle.model.application import OPERATOR_PATIENCE_SECONDS, Application, Stage, SubmitJob
+from airflow_spark_lifecycle.model.application import OPERATOR_TIMEOUT_SECONDS, Application, Stage, SubmitJob
 from airflow_spark_lifecycle.model.driver import Driver, Events, select_driver
 from airflow_spark_lifecycle.model.job_result import without_secret
 from airflow_spark_lifecycle.model.outcome import Attempt, EndState
-from airflow_spark_lifecycle.model.secrets import KnownSecrets, longest_first, redact
 from airflow_spark_lifecycle.model.stored import Time, after
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole
 
@@ -97,9 +97,9 @@ class ObservedState:
             return True
         return application.status.stage is Stage.ENDED and self.is_current(attempt.attempt_id)
 
-    def patience_ends(self, attempt: Attempt) -> Time:
+    def operator_timeout_at(self, attempt: Attempt) -> Time:
         known = self.last_application
-        return after(attempt.end_state.at, known.status.patience_seconds if known else OPERATOR_PATIENCE_SECONDS)
+        return after(attempt.end_state.at, known.status.operator_timeout_seconds if known else OPERATOR_TIMEOUT_SECONDS)
 
 
 def belongs(driver: Driver, target: ApplicationRef, application: Application | None) -> bool:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from airflow_spark_lifecycle.masking import redact
 from airflow_spark_lifecycle.model import attempts, metadata_keys, names, start_problems
 from airflow_spark_lifecycle.model.application import Application, Stage
 from airflow_spark_lifecycle.model.driver import Driver
 from airflow_spark_lifecycle.model.job_result import without_secret
 from airflow_spark_lifecycle.model.observed_state import ObservedState
 from airflow_spark_lifecycle.model.outcome import Attempt, Cause, EndState, Outcome, State
-from airflow_spark_lifecycle.model.secrets import redact
 from airflow_spark_lifecycle.model.stored import Time, after, format_time
 from airflow_spark_lifecycle.model.wait_spec import JobOptions, WaitSpec
 
@@ -198,11 +198,11 @@ def _failing_start(observed: ObservedState, driver: Driver, since: Time, startup
         return NeedsEvents(driver)
     # Spark creates its driver before the ConfigMap, so an early FailedMount is normal. A real one is repeated.
     recent = after(since, (due.timestamp() - since.timestamp()) / 4)
-    notes = [note for note in (events.notes if events else ()) if note.container or (note.at or due) >= recent]
+    relevant = [event for event in (events.items if events else ()) if event.container or (event.at or due) >= recent]
     # The Secret with the job's files comes after the application, and an outage can make it minutes late.
     own_files = names.files_secret(observed.target.submission or "")
     if problem := start_problems.start_problem(
-        driver.waiting, [note for note in notes if own_files not in note.message]
+        driver.waiting, [event for event in relevant if own_files not in event.message]
     ):
         cause, evidence = problem
         return _finished(observed, EndState(State.FAILED, cause, f"The driver can't start ({evidence}).", observed.now))
@@ -268,14 +268,19 @@ def _finished(
     present = observed.application
     is_operator_behind = lets_operator_catch_up and present is not None and not (present.is_final or present.deleting)
     return Finished(
-        _about_attempt(observed, outcome, attempt), observed.patience_ends(attempt) if is_operator_behind else None
+        _about_attempt(observed, outcome, attempt),
+        observed.operator_timeout_at(attempt) if is_operator_behind else None,
     )
 
 
 def _count_attempts(observed: ObservedState) -> int:
     seen = len(observed.attempts) + bool(observed.live)
-    application, noted = observed.last_application, (driver.number or 0 for driver in observed.drivers)
-    return max(seen + application.record.forgotten, application.status.attempts) if application else max([seen, *noted])
+    application, annotated = observed.last_application, (driver.number or 0 for driver in observed.drivers)
+    return (
+        max(seen + application.record.forgotten, application.status.attempts)
+        if application
+        else max([seen, *annotated])
+    )
 
 
 def _about_live_driver(outcome: Outcome, driver: Driver) -> Outcome:

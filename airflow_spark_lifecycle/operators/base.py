@@ -9,31 +9,30 @@ from typing import Any
 
 import pendulum
 
-from airflow_spark_lifecycle import compat, relaunch, settings
+from airflow_spark_lifecycle import clock, compat, relaunch, settings
 from airflow_spark_lifecycle.backends.protocol import ManifestBuilder
 from airflow_spark_lifecycle.compat import AirflowFailException, AirflowSkipException, AirflowTaskTimeout, mask_secret
 from airflow_spark_lifecycle.diagnosis.explain import explained, what_ran_out
 from airflow_spark_lifecycle.errors import SubmissionError
 from airflow_spark_lifecycle.exceptions import SparkTaskError
 from airflow_spark_lifecycle.hooks.connection import ClusterAddress
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.lifecycle.observer import only_warning
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
+from airflow_spark_lifecycle.masking import redact
 from airflow_spark_lifecycle.model import names
 from airflow_spark_lifecycle.model.adoption import stands
 from airflow_spark_lifecycle.model.identity import TaskTry, TryToken
 from airflow_spark_lifecycle.model.outcome import Cause, EndState, Outcome, State
-from airflow_spark_lifecycle.model.pod_memory import parse_size
 from airflow_spark_lifecycle.model.saved_job import SavedJob
-from airflow_spark_lifecycle.model.secrets import redact
 from airflow_spark_lifecycle.model.stored import Time, after
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, JobOptions, Origin, WaitSpec
 from airflow_spark_lifecycle.relaunch import NoRelaunch, not_relaunched, of_launch, request_after
+from airflow_spark_lifecycle.spark.pod_memory import parse_size
 from airflow_spark_lifecycle.tasks import results, saved
 from airflow_spark_lifecycle.tasks.labels import task_labels
 from airflow_spark_lifecycle.tasks.store import identity_of
-from airflow_spark_lifecycle.tasks.waiting import WaitingTask
+from airflow_spark_lifecycle.tasks.waiting import Job, WaitingTask
 from airflow_spark_lifecycle.tasks.worker import TaskWorker
 
 
@@ -93,64 +92,75 @@ class SubmittingOperator(WaitingTask):
         self._request: SubmitRequest | None = None
 
     def execute(self, context: Any) -> Any:
-        """Adopts or submits the job, and waits for it. `lifecycle/__init__.py` describes the steps."""
+        """Runs the six steps, which `lifecycle/__init__.py` describes."""
         if self._is_told_not_to_wait and self.wait_for_completion:
             self.log.warning(
                 "This task waits, in spite of default_args. To hand over, give it wait_for_completion=False."
             )
         with self._retrying_only_if_it_helps(context):
-            return self._execute(context, self._this_try(context))
+            # 1. Adopt or submit. 2. Hold.
+            job = self._adopt_or_submit(context, self._this_try(context))
+            if job.outcome is None and not self.wait_for_completion:
+                return results.return_value(job.wait_spec.target, None)
+            # 3. Watch. 4. Record, then release.
+            result = self._wait(job)
+            # 5. Report. 6. Clean up.
+            return self._finish(job, result)
 
-    def _execute(self, context: Any, this_try: TaskTry) -> Any:
+    def _adopt_or_submit(self, context: Any, this_try: TaskTry) -> Job:
         try:
             request = self._submit_request(context, self._prepare(context), this_try)
         except Exception as error:
             if this_try.is_first:
                 raise
-            return self._end_without_job(context, this_try, error)
+            return self._take_over_undescribed(context, this_try, error)
         worker = self._start_worker(context)
         with worker.cleanup_task_on_error(this_try, request.namespace, request.builder.backend):
-            job = self._saved_job(context, this_try)
+            earlier = self._saved_job(context, this_try)
             if request.relaunch is not None:
                 request = request.for_launch(saved.load_launch(context, this_try))
-        if job is not None and job.outcome is not None and stands(job.outcome, this_try):
-            return self._take_over(worker, this_try, job)
-        return self._launch(worker, replace(request, this_try=_going_on_from(job, this_try)))
+        if earlier is not None and earlier.outcome is not None and stands(earlier.outcome, this_try):
+            return self._take_over(worker, this_try, earlier)
+        return self._submit(worker, replace(request, this_try=_going_on_from(earlier, this_try)))
 
-    def _launch(self, worker: TaskWorker, request: SubmitRequest) -> Any:
+    def _submit(self, worker: TaskWorker, request: SubmitRequest) -> Job:
         self._request = request
         try:
             submitted = worker.submit(request)
         except SubmissionError as error:
             raise self._refusal(worker, request, error) from None
-        except saved.AlreadySubmitted as earlier:
-            job = earlier.job
+        except saved.AlreadySubmitted as already:
+            earlier = already.job
         else:
-            return self._wait_or_hand_over(worker, submitted.wait_spec, may_defer=not submitted.is_over)
-        return self._take_over(worker, request.this_try, job)
+            return Job(worker, submitted.wait_spec, may_defer=not submitted.is_over)
+        return self._take_over(worker, request.this_try, earlier)
 
-    def _wait_or_hand_over(self, worker: TaskWorker, wait_spec: WaitSpec, *, may_defer: bool) -> Any:
-        if not self.wait_for_completion:
-            return results.return_value(wait_spec.target, None)
-        return self._wait(worker, wait_spec, may_defer=may_defer)
+    def _finish(self, job: Job, result: MonitorResult) -> Any:
+        """First launches the job again, for as long as it runs out of memory and `max_pod_memory` allows."""
+        while self.max_pod_memory and not (job.outcome or result.outcome.succeeded or self._means_skip(result.outcome)):
+            result, request = self._next_launch(job.worker, job.wait_spec, result)
+            if request is None:
+                break
+            job = self._submit(self._start_worker(job.worker.context, job.worker.address, has_connected=True), request)
+            result = self._wait(job)
+        return super()._finish(job, result)
 
-    def _finish(self, worker: TaskWorker, wait_spec: WaitSpec, result: MonitorResult) -> Any:
-        """Launches the job again if it has run out of memory, and `max_pod_memory` allows."""
-        if self.max_pod_memory is None or result.outcome.succeeded or self._means_skip(result.outcome):
-            return super()._finish(worker, wait_spec, result)
+    def _next_launch(
+        self, worker: TaskWorker, wait_spec: WaitSpec, result: MonitorResult
+    ) -> tuple[MonitorResult, SubmitRequest | None]:
+        """Returns the result with what the log's end has added, and the request for a relaunch if one is due."""
         with worker.cleanup_on_error(wait_spec):
-            result, request = worker.read_rest_of_log(wait_spec, result), None
+            result = worker.read_rest_of_log(wait_spec, result)
+            if (ran_out := what_ran_out(result)) is None:
+                return result, None
             try:
-                if ran_out := what_ran_out(result):
-                    request = request_after(wait_spec, ran_out, lambda: self._request_of(worker, wait_spec))
-                    worker.task_log.warning(results.summary(worker.explain(result)))
+                request = request_after(wait_spec, ran_out, lambda: self._request_of(worker, wait_spec))
             except NoRelaunch as reason:
-                result = replace(result, outcome=not_relaunched(worker.explain(result), reason))
-        if request is None:
-            return super()._finish(worker, wait_spec, result)
+                return replace(result, outcome=not_relaunched(worker.explain(result), reason)), None
+            worker.task_log.warning(results.summary(worker.explain(result)))
         with only_warning(worker.reporter, worker.task_log):
             worker.reporter.remember_launch(wait_spec, result)
-        return self._launch(self._start_worker(worker.context, worker.address, has_connected=True), request)
+        return result, request
 
     def _request_of(self, worker: TaskWorker, wait_spec: WaitSpec) -> SubmitRequest:
         """A task that resumes has to describe its job again. It keeps its try token, and so its deadline."""
@@ -189,7 +199,7 @@ class SubmittingOperator(WaitingTask):
     def _saved_job(self, context: Any, this_try: TaskTry) -> SavedJob | None:
         return saved.load_job(context, retried_by=this_try) if self._retry_adopts() else None
 
-    def _take_over(self, worker: TaskWorker, this_try: TaskTry, job: SavedJob) -> Any:
+    def _take_over(self, worker: TaskWorker, this_try: TaskTry, job: SavedJob) -> Job:
         """Goes on with a job that an earlier try has saved, wherever the DAG would submit it now."""
         context, token = worker.context, _going_on_from(job, this_try).try_token
         wait_spec = replace(job.wait_spec, try_token=token, deadline=token.deadline)
@@ -197,7 +207,7 @@ class SubmittingOperator(WaitingTask):
         if job.outcome is not None:
             how = "succeed" if job.outcome.succeeded else "end"
             worker.task_log.info(f"An earlier try saw {wait_spec.target} {how}. It is not run again.")
-            return super()._finish(worker, wait_spec, MonitorResult(wait_spec.target, job.outcome))
+            return Job(worker, wait_spec, job.outcome)
         # A task that is deferred resumes with the DAG's connection.
         address = ClusterAddress.of(job.location) if job.location else worker.address
         may_defer, worker = address == self._address(context), self._start_worker(context, address, has_connected=True)
@@ -207,9 +217,9 @@ class SubmittingOperator(WaitingTask):
                 f"An earlier try submitted {wait_spec.target}, which may still run, and its connection now leads to "
                 "another cluster. See to that job, and then clear the task."
             )
-        return self._wait_or_hand_over(worker, wait_spec, may_defer=may_defer)
+        return Job(worker, wait_spec, may_defer=may_defer)
 
-    def _end_without_job(self, context: Any, this_try: TaskTry, error: Exception) -> Any:
+    def _take_over_undescribed(self, context: Any, this_try: TaskTry, error: Exception) -> Job:
         """This try can't describe the job, but an earlier one may have started it, or seen it end."""
         try:
             address, namespace = saved.load_location(context) or (self._address(context), self.namespace)

@@ -7,25 +7,25 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from airflow_spark_lifecycle import compat
-from airflow_spark_lifecycle.backends.native.job import CommaList, Scalar
-from airflow_spark_lifecycle.backends.native.values import as_text_map
-from airflow_spark_lifecycle.backends.profile import SparkProfile
-from airflow_spark_lifecycle.backends.spark_properties import IMAGE
-from airflow_spark_lifecycle.backends.sql import SqlJob
 from airflow_spark_lifecycle.compat import mask_secret
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.hooks.job_connections import job_credentials
-from airflow_spark_lifecycle.manifests.sql import read_sql_job
+from airflow_spark_lifecycle.inputs.profile import SparkProfile
+from airflow_spark_lifecycle.inputs.sql import SqlJob
+from airflow_spark_lifecycle.inputs.sql.file import read_sql_job
+from airflow_spark_lifecycle.masking import secrets_in
+from airflow_spark_lifecycle.migration import arguments as legacy_args
 from airflow_spark_lifecycle.model import names
-from airflow_spark_lifecycle.model.secrets import secrets_in
-from airflow_spark_lifecycle.operators import default_args, legacy_args
-from airflow_spark_lifecycle.operators.base import PreparedJob
-from airflow_spark_lifecycle.operators.limited import LimitedOperator
+from airflow_spark_lifecycle.operators import default_args
+from airflow_spark_lifecycle.operators.base import PreparedJob, SubmittingOperator
 from airflow_spark_lifecycle.operators.spark_metrics import with_listener
+from airflow_spark_lifecycle.parsing.limits import check_limits
 from airflow_spark_lifecycle.report.listener.shipping import CannotShip
+from airflow_spark_lifecycle.spark.properties import IMAGE
+from airflow_spark_lifecycle.spark.values import CommaList, Scalar, as_text_map
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -35,10 +35,13 @@ class JobInputs:
     secret_env: dict[str, str]
 
 
-class JobInputsOperator(LimitedOperator):
+class JobInputsOperator(SubmittingOperator):
     """Neither `profile` nor `secret_env` is a template field, since Airflow stores those. They are rendered here."""
 
-    template_fields: Sequence[str] = (*LimitedOperator.template_fields, "connections")
+    template_fields: Sequence[str] = (*SubmittingOperator.template_fields, "connections")
+
+    _limited_arguments: ClassVar[frozenset[str]] = frozenset()
+    """Airflow walks a templated argument with no limit: to find XComs in it, to serialize it and to render it."""
 
     image: str | None
     files: CommaList
@@ -66,7 +69,23 @@ class JobInputsOperator(LimitedOperator):
             if make_upstream := getattr(value, "apply_upstream_relationship", None):
                 make_upstream(self, value)
 
-    def _note_default_args(self, defaults: Mapping[str, Any] | None, **arguments: Any) -> None:
+    @classmethod
+    def partial(cls, **kwargs: Any) -> Any:
+        cls._check_limits(kwargs)
+        return super().partial(**kwargs)
+
+    def __setattr__(self, key: str, value: Any) -> None:
+        # Airflow sets rendered values this way, so they are checked too.
+        self._check_limits({key: value})
+        super().__setattr__(key, value)
+
+    @classmethod
+    def _check_limits(cls, arguments: Mapping[str, Any]) -> None:
+        for name, value in arguments.items():
+            if name in cls._limited_arguments and not isinstance(value, str):
+                check_limits(value, name)
+
+    def _remember_default_args(self, defaults: Mapping[str, Any] | None, **arguments: Any) -> None:
         shared = legacy_args.from_default_args(arguments, defaults)
         self._shared_defaults = {name: arguments[name] for name in shared if arguments[name]}
 

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from airflow_spark_lifecycle import compat
-from airflow_spark_lifecycle.backends.native.job import CommaList
 from airflow_spark_lifecycle.compat import mask_secret
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.manifests import LoadedManifest, load_manifest, looks_like_path
-from airflow_spark_lifecycle.manifests.files import find_file, read_file
-from airflow_spark_lifecycle.model.secrets import secrets_in
+from airflow_spark_lifecycle.masking import secrets_in
 from airflow_spark_lifecycle.operators.job_inputs import JobInputsOperator, path_as_text
+from airflow_spark_lifecycle.parsing.files import find_file, read_file
 from airflow_spark_lifecycle.parsing.limits import entries_of
+from airflow_spark_lifecycle.spark.values import CommaList
 
 _SOURCES = ("application_file", "template_spec")
 _FIELDS = (*JobInputsOperator.template_fields, *_SOURCES, "image", "code_path", "py_files", "files")
@@ -41,7 +41,7 @@ class ManifestOperator(JobInputsOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._note_default_args(kwargs.get("default_args"), image=image, files=files)
+        self._remember_default_args(kwargs.get("default_args"), image=image, files=files)
         self.application_file = os.fspath(application_file) if isinstance(application_file, Path) else application_file
         self.template_spec = template_spec
         self.image = image

@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
 from airflow_spark_lifecycle import compat
-from airflow_spark_lifecycle.backends.editors.code import Code
-from airflow_spark_lifecycle.backends.manifest import SparkApplicationBuilder, section
-from airflow_spark_lifecycle.backends.manifest_inputs import builder_with
-from airflow_spark_lifecycle.backends.profile import SparkProfile
+from airflow_spark_lifecycle.backends.builder import SparkApplicationBuilder, editor_for
+from airflow_spark_lifecycle.backends.manifest.code import Code
 from airflow_spark_lifecycle.backends.registry import operator_for
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.hooks.connection import ClusterAddress
+from airflow_spark_lifecycle.inputs.profile import SparkProfile
 from airflow_spark_lifecycle.kube.resources import dig
-from airflow_spark_lifecycle.legacy import members
-from airflow_spark_lifecycle.legacy.task import LegacyTask
 from airflow_spark_lifecycle.manifests import load_manifest
-from airflow_spark_lifecycle.model.secrets import REDACTION_REGEX, Secrecy, secrets_in
+from airflow_spark_lifecycle.manifests.inputs import builder_with
+from airflow_spark_lifecycle.masking import REDACTION_REGEX, Secrecy, secrets_in
+from airflow_spark_lifecycle.migration import arguments as legacy_args
+from airflow_spark_lifecycle.migration import members
+from airflow_spark_lifecycle.migration.task import LegacyTask
 from airflow_spark_lifecycle.model.stored import FORMAT_VERSION
-from airflow_spark_lifecycle.operators import default_args, legacy_args
+from airflow_spark_lifecycle.operators import default_args
 from airflow_spark_lifecycle.operators.base import PreparedJob
 from airflow_spark_lifecycle.operators.manifest_source import ManifestOperator
+from airflow_spark_lifecycle.parsing.editing import section
 from airflow_spark_lifecycle.tasks import lineage
 from airflow_spark_lifecycle.tasks.labels import task_labels
 
@@ -92,24 +95,26 @@ class SparkApplicationOperator(LegacyTask, ManifestOperator):
         return manifest
 
     @classmethod
-    def _check_legacy_class(cls, *, is_mapped: bool) -> Iterable[str | None]:
-        yield from super()._check_legacy_class(is_mapped=is_mapped)
-        code = cls._legacy_overrides().code
-        for name, reason in legacy_args.UNUSED.items():
-            if name in code.overrides and name not in code.used:
-                yield f"{code.overrides[name].__name__}.{name} has no effect: {reason}."
+    def _check_legacy_class(cls) -> Iterable[str]:
+        yield from super()._check_legacy_class()
+        for name, owner in cls._overrides().items():
+            if reason := legacy_args.UNUSED.get(name):
+                yield f"{owner.__name__}.{name} has no effect: {reason}."
 
     @classmethod
     def _check_legacy_arguments(cls, arguments: Mapping[str, Any]) -> Iterable[str]:
         # A subclass that names an argument itself may never pass it on.
-        own = cls._legacy_overrides().code.parameters
+        inits = (init for each in cls._own_classes() if (init := vars(each).get("__init__")))
+        ours = inspect.unwrap(SparkApplicationOperator.__init__)
+        own = {
+            name for init in inits if inspect.unwrap(init) is not ours for name in inspect.signature(init).parameters
+        }
         return legacy_args.warnings_for({name: value for name, value in arguments.items() if name not in own}).values()
 
     def _check_legacy_assignment(self, name: str, value: Any) -> str | None:
-        is_unused = name in legacy_args.UNUSED and name not in self._legacy_overrides().code.used
         # Airflow assigns each templated field again when it renders it.
-        if is_unused and name not in self.template_fields:
-            return legacy_args.warnings_for({name: value}).get(name)
+        if name in legacy_args.UNUSED and name not in self.template_fields:
+            return legacy_args.warnings_for({name: value}, from_defaults=frozenset({name})).get(name)
         return super()._check_legacy_assignment(name, value)
 
     def _prepare(self, context: Any) -> PreparedJob:
@@ -168,7 +173,7 @@ class SparkApplicationOperator(LegacyTask, ManifestOperator):
         code = Code(self._dag_folder(), read_sql, warn, self.py_files, self.files)
         builder = builder_with(manifest, inputs.defaults, inputs.secret_env, code)
         if properties := lineage.spark_properties(manifest["spec"].get("sparkConf") or {}, context):
-            builder.backend.editor(manifest).add_properties(properties)
+            editor_for(builder.backend, manifest).add_properties(properties)
         # Only now, since a SQL file's templates and OpenLineage may read connections too.
         return replace(builder, secrets=replace(builder.secrets, known=compat.known_secrets()))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from dataclasses import replace
 
-from airflow_spark_lifecycle.backends.manifest import SparkApplicationBuilder
+from airflow_spark_lifecycle.backends.builder import SparkApplicationBuilder
 from airflow_spark_lifecycle.backends.native.builder import DriverPodBuilder
 from airflow_spark_lifecycle.hooks.blocking import BlockingCluster
 from airflow_spark_lifecycle.hooks.connection import ClusterAddress

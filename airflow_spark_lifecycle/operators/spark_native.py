@@ -10,17 +10,18 @@ from typing import Any
 from airflow_spark_lifecycle import compat
 from airflow_spark_lifecycle.backends.native.builder import DriverPodBuilder
 from airflow_spark_lifecycle.backends.native.conf import merged_conf
-from airflow_spark_lifecycle.backends.native.job import CommaList, Scalar, SparkJob
+from airflow_spark_lifecycle.backends.native.job import SparkJob
 from airflow_spark_lifecycle.backends.native.local_files import ship_local_files
 from airflow_spark_lifecycle.backends.native.metadata import label_properties
 from airflow_spark_lifecycle.backends.native.refusals import unknown_settings_warning
 from airflow_spark_lifecycle.backends.native.with_profile import with_profile
-from airflow_spark_lifecycle.backends.worker_files import is_sql
 from airflow_spark_lifecycle.compat import mask_secret
 from airflow_spark_lifecycle.errors import ManifestError
-from airflow_spark_lifecycle.model.secrets import REDACTION_REGEX, Secrecy, secrets_in
+from airflow_spark_lifecycle.inputs.worker_files import is_sql
+from airflow_spark_lifecycle.masking import REDACTION_REGEX, Secrecy, secrets_in
 from airflow_spark_lifecycle.operators.base import PreparedJob
 from airflow_spark_lifecycle.operators.job_inputs import JobInputsOperator, path_as_text
+from airflow_spark_lifecycle.spark.values import CommaList, Scalar
 from airflow_spark_lifecycle.tasks import lineage
 from airflow_spark_lifecycle.tasks.labels import task_labels
 
@@ -115,7 +116,7 @@ class SparkNativeOperator(JobInputsOperator):
     ) -> None:
         _refuse({name: kwargs.pop(name) for name in _REFUSED if name in kwargs})
         super().__init__(**kwargs)
-        self._note_default_args(kwargs.get("default_args"), image=image, files=files)
+        self._remember_default_args(kwargs.get("default_args"), image=image, files=files)
         self.application = path_as_text(application)
         self.application_args = application_args
         self.java_class = java_class

@@ -11,8 +11,9 @@ from asgiref.sync import sync_to_async
 
 from airflow_spark_lifecycle import compat, settings
 from airflow_spark_lifecycle.compat import AirflowException, BaseOperator
+from airflow_spark_lifecycle.hooks import DEFAULT_CONN_ID
 from airflow_spark_lifecycle.hooks.blocking import BlockingCall, BlockingCluster
-from airflow_spark_lifecycle.hooks.connection import DEFAULT_CONN_ID, ClusterAddress
+from airflow_spark_lifecycle.hooks.connection import ClusterAddress
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model import names
 from airflow_spark_lifecycle.model.saved_job import DEFAULT_RETENTION_SECONDS

@@ -42,7 +42,7 @@ class ExecutorMeter:
         came_late = self._watched_until is None and (
             self._may_have_deleted_some(started_at, ended_at)
             or seconds > _IDLE_SECONDS
-            or self._are_fewer_than_noted(executors)
+            or self._are_fewer_than_annotated(executors)
         )
         if came_late or any(self._present[uid].phase is not Phase.ENDED for uid in vanished):
             self._add_gap(_unwatched(since, until))
@@ -95,9 +95,11 @@ class ExecutorMeter:
             return False
         return self._started > 0 or ended_at.timestamp() - started_at.timestamp() > _HARMLESS_SECONDS
 
-    def _are_fewer_than_noted(self, executors: Collection[Executor]) -> bool:
-        noted = sum(each.scheduled_at is not None and each.scheduled_at <= self._counted_until for each in executors)
-        return bool(self._steps) and noted < self._steps[-1].running
+    def _are_fewer_than_annotated(self, executors: Collection[Executor]) -> bool:
+        annotated = sum(
+            each.scheduled_at is not None and each.scheduled_at <= self._counted_until for each in executors
+        )
+        return bool(self._steps) and annotated < self._steps[-1].running
 
     def _add_gap(self, gap: Gap) -> None:
         self._gaps = (*self._gaps[:1], gap)

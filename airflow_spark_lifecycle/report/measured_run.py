@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from airflow_spark_lifecycle.diagnosis.rules import OutOfMemory
     from airflow_spark_lifecycle.model.launch import RaisedMemory
-    from airflow_spark_lifecycle.model.pod_memory import PodMemory
     from airflow_spark_lifecycle.report.spark_metrics import SparkMetrics
+    from airflow_spark_lifecycle.spark.pod_memory import PodMemory
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.kube.api_errors import KubeError
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.logs import read_tail
@@ -16,10 +16,10 @@ from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.logs.driver_log import DriverLogs
 from airflow_spark_lifecycle.logs.follower import follow_uncopied
+from airflow_spark_lifecycle.masking import redact
 from airflow_spark_lifecycle.model.driver import Driver
 from airflow_spark_lifecycle.model.observed_state import ObservedState
 from airflow_spark_lifecycle.model.pace import Pace
-from airflow_spark_lifecycle.model.secrets import redact
 from airflow_spark_lifecycle.report.spark_metrics import SparkMetrics, read_metrics_line
 from airflow_spark_lifecycle.spark.log import is_metrics_line
 
@@ -37,7 +37,7 @@ class SparkMetricsReader(Observer):
 
     def __init__(self, logs: DriverLogs, task_log: TaskLog) -> None:
         self._options, self._task_log = logs.options, task_log
-        logs.on_metrics_line = self._hear
+        logs.on_metrics_line = self._on_line
         self._pod_uid: str | None = None
         self._secrets: Sequence[str] = ()
         self._listening: asyncio.Task[None] | None = None
@@ -59,7 +59,7 @@ class SparkMetricsReader(Observer):
             self._reading_end = self._reading_end or asyncio.create_task(self._read_end(client, driver))
         elif self._listening is None and not is_followed:
             self._listening = asyncio.create_task(
-                follow_uncopied(client, driver, lambda line: self._hear(driver.uid, line))
+                follow_uncopied(client, driver, lambda line: self._on_line(driver.uid, line))
             )
 
     async def before_release(self, driver: Driver) -> None:
@@ -78,14 +78,14 @@ class SparkMetricsReader(Observer):
         self._listening = self._reading_end = None
 
     async def _read_end(self, client: Client, driver: Driver) -> None:
-        namespace, on_line = driver.ref.namespace or "", partial(self._hear, driver.uid)
+        namespace, on_line = driver.ref.namespace or "", partial(self._on_line, driver.uid)
         # The report says so if the last line is missing.
         with suppress(TimeoutError, KubeError):
             await read_tail(
                 client, namespace, driver.name, driver.container, on_line, _LAST_LINES, _LONGEST_READ_SECONDS
             )
 
-    def _hear(self, pod_uid: str, line: str) -> None:
+    def _on_line(self, pod_uid: str, line: str) -> None:
         if pod_uid != self._pod_uid or not is_metrics_line(line) or (metrics := read_metrics_line(line)) is None:
             return
         if self.latest is None or self.latest.sequence < metrics.sequence:

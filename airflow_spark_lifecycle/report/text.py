@@ -9,7 +9,7 @@ from airflow_spark_lifecycle.model.stored import Json
 
 
 def report_lines(report: Json) -> Iterator[str]:
-    times = (f"{_duration(report[f'{part}_seconds'])} {part}" for part in ("queued", "starting", "running"))
+    times = (f"{duration(report[f'{part}_seconds'])} {part}" for part in ("queued", "starting", "running"))
     yield f"Time: {', '.join(times)}."
     yield _requested(report)
     if metrics := report["spark_metrics"]:
@@ -53,16 +53,9 @@ def _used(report: Json, metrics: Json) -> Iterator[str]:
     yield f"Used: {', '.join(parts)}."
     for stage in metrics["slowest_stages"][:1]:
         yield (
-            f"Slowest stage: {stage['id']} ({stage['name']}), {_duration(stage['seconds'])}. Its median task took "
-            f"{_duration(stage['median_task_seconds'])}, and its longest {_duration(stage['longest_task_seconds'])}."
+            f"Slowest stage: {stage['id']} ({stage['name']}), {duration(stage['seconds'])}. Its median task took "
+            f"{duration(stage['median_task_seconds'])}, and its longest {duration(stage['longest_task_seconds'])}."
         )
-
-
-def _duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60} h {minutes % 60} min"
-    return f"{minutes} min {rest} s" if minutes else f"{seconds:.2g} s"
 
 
 def _amount(seconds: float, unit: str) -> str:
@@ -71,3 +64,10 @@ def _amount(seconds: float, unit: str) -> str:
 
 def _size(size: int) -> str:
     return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.0f} MiB"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{seconds:.2g} s"

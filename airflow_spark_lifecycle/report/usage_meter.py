@@ -16,7 +16,7 @@ _UNSEEN = Gap((*AMOUNTS, *TIMES), "A driver was gone before this task saw it, so
 
 
 @dataclass(frozen=True, slots=True)
-class UsageNotes:
+class UsageAnnotation:
     """An annotation of the driver, from which the next wait goes on counting."""
 
     at: Time | None = None
@@ -36,7 +36,7 @@ class UsageNotes:
         )
 
     @classmethod
-    def from_json(cls, data: Json) -> UsageNotes:
+    def from_json(cls, data: Json) -> UsageAnnotation:
         earlier = Usage.from_json(data["earlier"]) if data.get("earlier") else None
         gaps = tuple(Gap(tuple(map(str, gap["figures"])), str(gap["message"])) for gap in data.get("gaps") or ())
         return cls(parse_time(data["at"]), ExecutorUsage.from_json(data["executors"]), earlier, gaps)
@@ -83,20 +83,22 @@ class UsageMeter:
             return self._earlier or (Usage(self._start, now) if self._start else None)
         return latest if self._earlier is None else self._earlier.followed_by(latest)
 
-    def notes(self, now: Time) -> UsageNotes:
+    def annotation(self, now: Time) -> UsageAnnotation:
         latest = self._of_driver(now, is_over=False)
-        return UsageNotes(now, self.executors.usage(now, is_over=False), self._earlier, latest.gaps if latest else ())
+        return UsageAnnotation(
+            now, self.executors.usage(now, is_over=False), self._earlier, latest.gaps if latest else ()
+        )
 
     def _follow(self, driver: Driver, observed: ObservedState) -> None:
-        notes = decode(driver.usage_notes, UsageNotes.from_json) or UsageNotes()
+        annotation = decode(driver.usage_annotation, UsageAnnotation.from_json) or UsageAnnotation()
         if self.driver is not None:
             self._earlier = self.usage(observed.now, is_over=True)
-        elif self._earlier is None and notes.earlier is not None:
-            self._earlier = notes.earlier
+        elif self._earlier is None and annotation.earlier is not None:
+            self._earlier = annotation.earlier
             self._counted |= {each.pod_uid for each in observed.attempts}
         self._counted |= {driver.uid}
-        self.driver, self._ended_at, self._gaps, self.losses = driver, None, notes.gaps, None
-        self.executors = ExecutorMeter(notes.executors, notes.at)
+        self.driver, self._ended_at, self._gaps, self.losses = driver, None, annotation.gaps, None
+        self.executors = ExecutorMeter(annotation.executors, annotation.at)
 
     def _count_unseen(self, observed: ObservedState) -> None:
         for attempt in (each for each in observed.attempts if each.pod_uid not in self._counted):

@@ -7,17 +7,18 @@ import contextvars
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.executors.executor import Executor
 from airflow_spark_lifecycle.executors.tracker import ExecutorTracker
-from airflow_spark_lifecycle.kube import clock, patches
+from airflow_spark_lifecycle.kube import patches
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.lifecycle.observer import Observer
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
+from airflow_spark_lifecycle.masking import redact
 from airflow_spark_lifecycle.model.driver import Driver
 from airflow_spark_lifecycle.model.metadata_keys import USAGE_ANNOTATION
 from airflow_spark_lifecycle.model.observed_state import ObservedState
 from airflow_spark_lifecycle.model.pace import Pace
-from airflow_spark_lifecycle.model.secrets import redact
 from airflow_spark_lifecycle.model.stored import Time
 from airflow_spark_lifecycle.report.turns import Turns
 from airflow_spark_lifecycle.report.usage import Usage
@@ -31,13 +32,13 @@ _turns = Turns()
 class UsageRecorder(Observer):
     """`ExecutorWatch` tells it of the executors. It outlives a wait.
 
-    Pods that are gone are noted on the driver now and then, so that a restarted trigger loses only the latest.
+    Pods that are gone are written on the driver now and then, so that a restarted trigger loses only the latest.
     """
 
-    __slots__ = ("_client", "_executors_problem", "_meter", "_pace", "_secrets", "_timer", "_writes_notes", "on_change")
+    __slots__ = ("_annotates", "_client", "_executors_problem", "_meter", "_pace", "_secrets", "_timer", "on_change")
 
-    def __init__(self, *, writes_notes: bool) -> None:
-        self._meter, self._writes_notes = UsageMeter(), writes_notes
+    def __init__(self, *, annotates: bool) -> None:
+        self._meter, self._annotates = UsageMeter(), annotates
         self._client: Client | None = None
         self._secrets: Sequence[str] = ()
         self._executors_problem: str | None = None
@@ -66,7 +67,7 @@ class UsageRecorder(Observer):
         self._meter.observe(observed)
         if before and self.driver and before.uid != self.driver.uid:
             self._executors_problem = None
-            self._write_notes_later()
+            self._annotate_later()
 
     def executors_changed(
         self, driver: Driver, tracker: ExecutorTracker, executor: Executor | None, caught_up_at: Time | None
@@ -84,7 +85,7 @@ class UsageRecorder(Observer):
             meter.executors.changed(executor, now)
         else:
             meter.executors.removed(executor, now)
-            self._write_notes_later()
+            self._annotate_later()
         if tracker.lost and (executor is None or executor.loss is not None):
             meter.losses = tracker.report()
         if self.on_change is not None:
@@ -103,22 +104,22 @@ class UsageRecorder(Observer):
         if self._timer is not None:
             self._timer.cancel()
         self._timer = None
-        _turns.discard(self._write_notes)
+        _turns.discard(self._annotate)
 
     def _redact(self, text: str) -> str:
         return redact(text, self._secrets)
 
-    def _write_notes_later(self) -> None:
-        if self._writes_notes and self._timer is None:
+    def _annotate_later(self) -> None:
+        if self._annotates and self._timer is None:
             loop = asyncio.get_running_loop()
             seconds, context = self._pace.seconds, contextvars.Context()
-            self._timer = loop.call_later(seconds, _turns.add, self._write_notes, context=context)
+            self._timer = loop.call_later(seconds, _turns.add, self._annotate, context=context)
             self._pace.double()
 
-    async def _write_notes(self) -> None:
+    async def _annotate(self) -> None:
         self._timer = None
         if self._client is not None and self.driver is not None and self._meter.ended_at is None:
-            notes = self._meter.notes(clock.now())
-            notes = replace(notes, earlier=notes.earlier and notes.earlier.with_texts(self._redact))
+            annotation = self._meter.annotation(clock.now())
+            annotation = replace(annotation, earlier=annotation.earlier and annotation.earlier.with_texts(self._redact))
             # Without them, a restart only leaves a longer gap.
-            await patches.annotate(self._client, self.driver.ref, USAGE_ANNOTATION, notes.encode())
+            await patches.annotate(self._client, self.driver.ref, USAGE_ANNOTATION, annotation.encode())

@@ -11,7 +11,7 @@ from typing import Any
 
 import kubernetes
 
-from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.resources import Object, annotations_of
 from airflow_spark_lifecycle.kube.transport import HttpTransport

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.backends.registry import DEFAULT_API_VERSION, NATIVE, api_version_for
 from airflow_spark_lifecycle.compat import (
     AirflowRescheduleException,
@@ -18,13 +19,12 @@ from airflow_spark_lifecycle.compat import (
 )
 from airflow_spark_lifecycle.exceptions import SparkTaskError
 from airflow_spark_lifecycle.hooks.blocking import Interrupted
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import NotFound, Unavailable
 from airflow_spark_lifecycle.kube.resources import Selector
-from airflow_spark_lifecycle.legacy import members
-from airflow_spark_lifecycle.legacy.task import LegacyTask
 from airflow_spark_lifecycle.lifecycle import sensing
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
+from airflow_spark_lifecycle.migration import members
+from airflow_spark_lifecycle.migration.task import LegacyTask
 from airflow_spark_lifecycle.model import metadata_keys, names
 from airflow_spark_lifecycle.model.outcome import Cause, Outcome
 from airflow_spark_lifecycle.model.stored import Time, after
@@ -32,6 +32,7 @@ from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, Wa
 from airflow_spark_lifecycle.sensors import upstream
 from airflow_spark_lifecycle.tasks import results, saved
 from airflow_spark_lifecycle.tasks.store import has_recorded, is_first_execution
+from airflow_spark_lifecycle.tasks.waiting import Job
 from airflow_spark_lifecycle.tasks.worker import TaskWorker
 
 # Airflow's arguments for its loop of pokes, with their defaults.
@@ -116,13 +117,14 @@ class SparkApplicationSensor(LegacyTask, BaseSensorOperator):
         worker = self._start_worker(context)
         wait_spec, outcome = self._find(worker, after(clock.now(), min(limits)))
         if outcome is not None:
-            return self._finish(worker, wait_spec, MonitorResult(wait_spec.target, outcome))
+            return self._finish(Job(worker, wait_spec), MonitorResult(wait_spec.target, outcome))
         results.push_wait_spec(context["ti"], wait_spec)
         # A later try usually finds the job over, and a deferral would only hold that news back.
         may_be_over = self.deferrable and not is_first_execution(context)
         with worker.cleanup_on_error(wait_spec):
             is_over = may_be_over and worker.call(lambda cluster: sensing.has_finished(cluster, wait_spec))
-        return self._wait(worker, wait_spec, may_defer=not is_over)
+        job = Job(worker, wait_spec, may_defer=not is_over)
+        return self._finish(job, self._wait(job))
 
     def poke(self, context: Any) -> PokeReturnValue:
         if self._poked_success is not None:
@@ -142,7 +144,7 @@ class SparkApplicationSensor(LegacyTask, BaseSensorOperator):
             self._pending, self._poked_success = wait_spec, result
             return PokeReturnValue(True, self._result(result))
         self._poke_has_cleaned_up = True
-        return PokeReturnValue(True, self._finish(worker, wait_spec, result))
+        return PokeReturnValue(True, self._finish(Job(worker, wait_spec), result))
 
     def on_kill(self) -> None:
         super().on_kill()
@@ -212,7 +214,7 @@ class SparkApplicationSensor(LegacyTask, BaseSensorOperator):
                 raise
         worker = self._start_worker(context)
         results.push_wait_spec(context["ti"], self._pending)
-        return self._finish(worker, self._pending, worker.wait_no_longer(self._pending))
+        return self._finish(Job(worker, self._pending), worker.wait_no_longer(self._pending))
 
     def _find(self, worker: TaskWorker, deadline: Time | None) -> tuple[WaitSpec, Outcome | None]:
         """Returns what to wait for, and its outcome if a task has stored that already."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from airflow_spark_lifecycle import compat
@@ -17,14 +18,14 @@ def recall(sensor: Any, ti: Any, name: str, namespace: str | None) -> tuple[Appl
     """Returns what the nearest task with this application stored: its kind and UID, and its outcome if any."""
     tasks = list(_our_tasks_upstream(sensor))
     for task in tasks:
-        if (wait_spec := _wait_spec(ti, task, name, namespace)) is None:
+        if (found := _stored_by(ti, task, name, namespace)) is None:
             continue
-        target, outcome = wait_spec.target, _outcome(ti, task, wait_spec)
+        target, outcome = found
         if outcome is None:
             # It was handed over, and a sensor in between may have finalized it.
             later = task.get_flat_relative_ids(upstream=False)
-            recorded = (_recorded_by(ti, each, target) for each in tasks if each.task_id in later)
-            outcome = next(filter(None, recorded), None)
+            stored = (_stored_by(ti, each, name, target.namespace) for each in tasks if each.task_id in later)
+            outcome = next((each[1] for each in stored if each and each[1]), None)
         return target, outcome
     return None
 
@@ -39,14 +40,15 @@ def _our_tasks_upstream(sensor: Any) -> Iterator[Any]:
         yield from (task for task in level if issubclass(task.operator_class, WaitingTask))
 
 
-def _wait_spec(ti: Any, task: Any, name: str, namespace: str | None) -> WaitSpec | None:
-    stored = map(WaitSpec.from_json, _pull(ti, task, results.WAIT_SPEC_KEY))
-    return next((one for one in stored if one.target.name == name and namespace in (None, one.target.namespace)), None)
-
-
-def _recorded_by(ti: Any, task: Any, target: ApplicationRef) -> Outcome | None:
-    wait_spec = _wait_spec(ti, task, target.name, target.namespace)
-    return _outcome(ti, task, wait_spec) if wait_spec else None
+def _stored_by(ti: Any, task: Any, name: str, namespace: str | None) -> tuple[ApplicationRef, Outcome | None] | None:
+    for stored in _pull(ti, task, results.WAIT_SPEC_KEY):
+        if (target := (wait_spec := WaitSpec.from_json(stored)).target).name == name and namespace in (
+            None,
+            target.namespace,
+        ):
+            outcome = _outcome(ti, task, wait_spec)
+            return target, outcome and replace(outcome, termination_message=stored.get(results.MESSAGE_KEY))
+    return None
 
 
 def _outcome(ti: Any, task: Any, wait_spec: WaitSpec) -> Outcome | None:

@@ -6,8 +6,8 @@ import asyncio
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.backends.registry import backend_for
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import KubeError, NoSuchResource
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.resources import PODS, Selector, finalizers_of, labels_of

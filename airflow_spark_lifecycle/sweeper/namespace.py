@@ -12,8 +12,8 @@ from airflow_spark_lifecycle.kube.backoff import Backoff
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.lifecycle import rbac
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
+from airflow_spark_lifecycle.masking import redact
 from airflow_spark_lifecycle.model.identity import TaskIdentity
-from airflow_spark_lifecycle.model.secrets import redact
 from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole
 from airflow_spark_lifecycle.sweeper.inventory import is_ending

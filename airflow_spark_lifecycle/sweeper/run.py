@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.errors import Superseded
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import KubeError
 from airflow_spark_lifecycle.kube.backoff import Backoff
 from airflow_spark_lifecycle.kube.cluster import Cluster
@@ -18,9 +18,9 @@ from airflow_spark_lifecycle.lifecycle.cleanup import clean_up_application
 from airflow_spark_lifecycle.lifecycle.monitor import Monitor
 from airflow_spark_lifecycle.lifecycle.stop import stop_application
 from airflow_spark_lifecycle.lifecycle.task_log import SILENT
+from airflow_spark_lifecycle.masking import redact
 from airflow_spark_lifecycle.model.driver import Driver
 from airflow_spark_lifecycle.model.identity import TaskIdentity
-from airflow_spark_lifecycle.model.secrets import redact
 from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, Time, after
 from airflow_spark_lifecycle.model.verdict import Finished, earliest
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, WaitSpec
@@ -259,7 +259,7 @@ def _release_put_off_until(swept: SweepTarget, step: SweepStep | None, now: Time
         return None
     status = swept.application.status
     ended_at = (each.termination.at or each.deletion_due for each in swept.terminating_drivers if each.termination)
-    ends = (after(moment, status.patience_seconds) for moment in ended_at if moment is not None)
+    ends = (after(moment, status.operator_timeout_seconds) for moment in ended_at if moment is not None)
     return earliest(*(end for end in ends if end > now)) if status.submitting else None
 
 

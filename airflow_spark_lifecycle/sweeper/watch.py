@@ -6,9 +6,9 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
 
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.backends.protocol import Backend
 from airflow_spark_lifecycle.errors import ManifestError
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import KubeError, NoSuchResource, Unavailable
 from airflow_spark_lifecycle.kube.backoff import Backoff
 from airflow_spark_lifecycle.kube.client import Client

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from airflow_spark_lifecycle.compat import conf, mask_secret
-from airflow_spark_lifecycle.model.secrets import secrets_in
+from airflow_spark_lifecycle.masking import secrets_in
 
 _log = logging.getLogger(__name__)
 

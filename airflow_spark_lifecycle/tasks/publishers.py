@@ -6,19 +6,18 @@ import json
 from datetime import timedelta
 from typing import Any
 
-from airflow_spark_lifecycle import compat
+from airflow_spark_lifecycle import clock, compat
 from airflow_spark_lifecycle.compat import Stats
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.links import Links
+from airflow_spark_lifecycle.masking import redact
 from airflow_spark_lifecycle.model.job_result import JobResult
 from airflow_spark_lifecycle.model.outcome import Outcome
-from airflow_spark_lifecycle.model.secrets import redact
 from airflow_spark_lifecycle.model.stored import Json, Time, storable
 from airflow_spark_lifecycle.model.wait_spec import WaitRole, WaitSpec
 from airflow_spark_lifecycle.report.fields import REPORT_KEY
 from airflow_spark_lifecycle.report.text import report_lines
-from airflow_spark_lifecycle.tasks.results import OUTCOME_KEY, RESULT_KEY, result_entry
+from airflow_spark_lifecycle.tasks.results import MESSAGE_KEY, OUTCOME_KEY, RESULT_KEY, WAIT_SPEC_KEY, result_entry
 
 
 class Publisher:
@@ -60,6 +59,8 @@ class RequiredXComs(Publisher):
 
     def finished(self, wait_spec: WaitSpec, outcome: Outcome) -> None:
         self._push(OUTCOME_KEY, storable(outcome.to_xcom()))
+        if outcome.termination_message:  # For a sensor downstream, which can't read it from the cluster.
+            self._push(WAIT_SPEC_KEY, wait_spec.to_json() | {MESSAGE_KEY: storable(outcome.termination_message)})
 
     def result_read(self, outcome: Outcome, job_result: JobResult | None) -> None:
         if job_result is not None and job_result.problem is None:

@@ -17,8 +17,6 @@ from airflow_spark_lifecycle.lifecycle.observer import only_warning
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model.outcome import Outcome
-from airflow_spark_lifecycle.model.pod_memory import Role
-from airflow_spark_lifecycle.model.spark_settings import PROPERTIES
 from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, storable
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, WaitSpec
 from airflow_spark_lifecycle.report.advice import Advice, advise
@@ -27,6 +25,8 @@ from airflow_spark_lifecycle.report.measured_run import MeasuredRun, Prices, Rol
 from airflow_spark_lifecycle.report.prices import read_prices
 from airflow_spark_lifecycle.report.spark_metrics import SparkMetrics
 from airflow_spark_lifecycle.report.usage import AMOUNTS, TIMES, Gap, Usage
+from airflow_spark_lifecycle.spark.pod_memory import Role
+from airflow_spark_lifecycle.spark.settings import PROPERTIES
 from airflow_spark_lifecycle.tasks.store import is_first_execution, state_store
 
 _EARLIER_LAUNCHES_KEY = "spark_lifecycle_usage"

@@ -17,6 +17,7 @@ from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitSpec
 OUTCOME_KEY = "outcome"
 RESULT_KEY = "result"
 WAIT_SPEC_KEY = "spark_lifecycle_assignment"
+MESSAGE_KEY = "termination_message"
 
 
 def return_value(target: ApplicationRef, outcome: Outcome | None) -> Json:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import fields, replace
 from typing import Any
 
-from airflow_spark_lifecycle import compat
+from airflow_spark_lifecycle import clock, compat
 from airflow_spark_lifecycle.errors import SubmissionError
 from airflow_spark_lifecycle.hooks.connection import ClusterAddress
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
 from airflow_spark_lifecycle.model.adoption import stands
 from airflow_spark_lifecycle.model.identity import TaskTry, TryToken

@@ -40,4 +40,7 @@ def forbid_retry(error: BaseException) -> None:
     """Makes it an `AirflowFailException` too. It keeps its own type, which callbacks and alerts go by."""
     if not isinstance(error, AirflowFailException):
         kind = type(error)
-        error.__class__ = type(kind.__name__, (kind, AirflowFailException), {"__module__": kind.__module__})
+        try:
+            error.__class__ = type(kind.__name__, (kind, AirflowFailException), {"__module__": kind.__module__})
+        except TypeError:  # A built-in exception can't change its class.
+            raise AirflowFailException(repr(error)) from error

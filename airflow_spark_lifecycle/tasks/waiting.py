@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from airflow_spark_lifecycle import compat, settings
+from airflow_spark_lifecycle import clock, compat, settings
 from airflow_spark_lifecycle.compat import AirflowTaskTimeout, conf, get_current_context
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.exceptions import SparkResultError, SparkTaskError
+from airflow_spark_lifecycle.hooks import DEFAULT_CONN_ID
 from airflow_spark_lifecycle.hooks.blocking import BlockingCluster
-from airflow_spark_lifecycle.hooks.connection import DEFAULT_CONN_ID, ClusterAddress
-from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle.hooks.connection import ClusterAddress
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.links import SparkHistoryLink, SparkUILink
@@ -34,7 +35,18 @@ from airflow_spark_lifecycle.triggers.deferred_wait import DEFER_MARGIN_SECONDS,
 from airflow_spark_lifecycle.triggers.event import TriggerResult
 
 
-class WaitingTask(compat.TriggerFailureMixin):
+@dataclass(frozen=True, slots=True)
+class Job:
+    """What step 1 has found or submitted."""
+
+    worker: TaskWorker
+    wait_spec: WaitSpec
+    outcome: Outcome | None = None
+    """Set if an earlier try or task has saved it, so that there is nothing to wait for."""
+    may_defer: bool = True
+
+
+class WaitingTask(compat.Operator):
     template_fields: Sequence[str] = ("namespace", "kubernetes_conn_id", "config_file", "cluster_context")
     operator_extra_links = (SparkUILink(), SparkHistoryLink())
 
@@ -116,7 +128,7 @@ class WaitingTask(compat.TriggerFailureMixin):
         # A triggerer whose connection leads to another cluster finds nothing either.
         if result is None or result.api_was_down or result.outcome.end_state.cause is Cause.APPLICATION_NOT_FOUND:
             result = worker.wait(fired.wait_spec)
-        return self._finish(worker, fired.wait_spec, result)
+        return self._finish(Job(worker, fired.wait_spec), result)
 
     def _event_for_failed_trigger(self, context: Any, error: str) -> dict[str, Any] | None:
         wait_spec = results.pull_own_wait_spec(context["ti"])
@@ -158,15 +170,20 @@ class WaitingTask(compat.TriggerFailureMixin):
             self._worker.kill()
         return self._worker
 
-    def _wait(self, worker: TaskWorker, wait_spec: WaitSpec, *, may_defer: bool = True) -> Any:
+    def _wait(self, job: Job) -> MonitorResult:
+        """Steps 3 and 4. If it defers, the trigger does them, and the task goes on in `execute_complete`."""
+        worker, wait_spec = job.worker, job.wait_spec
+        if job.outcome is not None:
+            return MonitorResult(wait_spec.target, job.outcome)
         # Past the deadline a trigger would fire at once, and Airflow fails a try whose trigger fires that soon.
-        if self.deferrable and may_defer and (left := clock.seconds_until(wait_spec.deadline)) != 0:
+        if self.deferrable and job.may_defer and (left := clock.seconds_until(wait_spec.deadline)) != 0:
             timeout = None if left is None else timedelta(seconds=left + DEFER_MARGIN_SECONDS)
             self.defer(trigger=worker.trigger_for(wait_spec), method_name="execute_complete", timeout=timeout)
-        return self._finish(worker, wait_spec, worker.wait(wait_spec))
+        return worker.wait(wait_spec)
 
-    def _finish(self, worker: TaskWorker, wait_spec: WaitSpec, result: MonitorResult) -> Any:
-        diagnosed = worker.finish(wait_spec, result, self._job_result)
+    def _finish(self, job: Job, result: MonitorResult) -> Any:
+        """Steps 5 and 6. Returns what the task returns, or raises what it raises."""
+        diagnosed = job.worker.finish(job.wait_spec, result, self._job_result)
         if not result.outcome.succeeded:
             # Whether the task is skipped must not depend on whether the driver's log could be read.
             raise self._exception_for(result, results.failure(diagnosed))

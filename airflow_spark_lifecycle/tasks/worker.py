@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from airflow_spark_lifecycle import compat, settings
+from airflow_spark_lifecycle import clock, compat, settings
 from airflow_spark_lifecycle.backends.protocol import Backend
 from airflow_spark_lifecycle.compat import (
     AirflowFailException,
@@ -21,7 +21,6 @@ from airflow_spark_lifecycle.errors import SubmissionError, Superseded
 from airflow_spark_lifecycle.hooks.blocking import BlockingCall, BlockingCluster, Interrupted
 from airflow_spark_lifecycle.hooks.connection import ClusterAddress
 from airflow_spark_lifecycle.hooks.job_secrets import SecretsInTask
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import InvalidConnection
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.resources import Object, annotations_of
@@ -36,12 +35,12 @@ from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.links import Links
 from airflow_spark_lifecycle.logs.driver_log import DriverLogs, LogOptions
 from airflow_spark_lifecycle.logs.follower import LogPosition
+from airflow_spark_lifecycle.masking import KnownSecrets, redact
 from airflow_spark_lifecycle.model import encrypted_secrets
 from airflow_spark_lifecycle.model.identity import TaskTry, try_id_of
 from airflow_spark_lifecycle.model.job_result import JobResult, read_job_result, without_secret
 from airflow_spark_lifecycle.model.metadata_keys import MASKING_KEY_ANNOTATION
 from airflow_spark_lifecycle.model.outcome import Cause, Outcome, killed
-from airflow_spark_lifecycle.model.secrets import KnownSecrets, redact
 from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable
 from airflow_spark_lifecycle.model.wait_spec import (
     STARTING_OVER,
@@ -58,6 +57,7 @@ from airflow_spark_lifecycle.report.fields import REPORT_KEY
 from airflow_spark_lifecycle.tasks import results, saved
 from airflow_spark_lifecycle.tasks.publishers import Publisher, RequiredXComs, publishers_for
 from airflow_spark_lifecycle.tasks.report import Reporter
+from airflow_spark_lifecycle.tasks.spare_tries import forbid_retry
 from airflow_spark_lifecycle.tasks.store import VariableStore, has_recorded, identity_of, is_first_execution
 from airflow_spark_lifecycle.triggers.spark_application import SparkApplicationTrigger
 
@@ -279,8 +279,8 @@ class TaskWorker:
                 raise error
             return
         if not self._retry_adopts:
-            raise AirflowFailException("The job succeeded, but Airflow did not store its XComs.") from error
-        if wait_spec.role is not WaitRole.MANAGER:
+            forbid_retry(error)
+        elif wait_spec.role is not WaitRole.MANAGER:
             with suppress(Exception):  # Its owner may have removed the application by then.
                 saved.save_outcome(self.context, wait_spec, outcome)
         raise error

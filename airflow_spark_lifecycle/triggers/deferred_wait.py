@@ -11,20 +11,19 @@ from typing import Any
 
 from asgiref.sync import sync_to_async
 
-from airflow_spark_lifecycle import compat, settings
+from airflow_spark_lifecycle import clock, compat, settings
 from airflow_spark_lifecycle.errors import Superseded
 from airflow_spark_lifecycle.hooks.connection import ClusterAddress, shared_cluster
 from airflow_spark_lifecycle.hooks.job_secrets import MaskingError, read_secrets
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.api_errors import KubeError
 from airflow_spark_lifecycle.lifecycle.cleanup import await_submission, clean_up_after_kill
 from airflow_spark_lifecycle.lifecycle.observer import only_warning
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.links import Links
 from airflow_spark_lifecycle.logs.driver_log import DriverLogs, LogOptions
+from airflow_spark_lifecycle.masking import redact
 from airflow_spark_lifecycle.model.identity import digest
 from airflow_spark_lifecycle.model.outcome import killed
-from airflow_spark_lifecycle.model.secrets import redact
 from airflow_spark_lifecycle.model.stored import Time, after
 from airflow_spark_lifecycle.model.wait_spec import (
     CLEARED,

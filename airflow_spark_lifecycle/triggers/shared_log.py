@@ -26,7 +26,7 @@ _BYTES_PER_SECOND = 64_000
 _BYTES_AT_ONCE = 4 * BATCH_BYTES
 _POLL_SECONDS = 0.005
 # Another provider may keep the socket from ever being empty. We then make do with one that has room.
-_PATIENCE_SECONDS, _CROWDED_PATIENCE_SECONDS = 30, 0.5
+_TIMEOUT_SECONDS, _CROWDED_TIMEOUT_SECONDS = 30, 0.5
 _ROOM_LEFT_BYTES = 64_000
 _URGENT_WEIGHT = 100
 
@@ -98,7 +98,7 @@ class LogBudget:
 
     async def _wait_for_empty_socket(self) -> None:
         loop = asyncio.get_running_loop()
-        give_up_at = loop.time() + (_CROWDED_PATIENCE_SECONDS if self._is_crowded else _PATIENCE_SECONDS)
+        give_up_at = loop.time() + (_CROWDED_TIMEOUT_SECONDS if self._is_crowded else _TIMEOUT_SECONDS)
         while (backlog := self._backlog()) > (0 if loop.time() < give_up_at else _ROOM_LEFT_BYTES):  # noqa: ASYNC110
             await asyncio.sleep(_POLL_SECONDS)
         self._is_crowded = backlog > 0

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
-from airflow_spark_lifecycle.hooks.connection import DEFAULT_CONN_ID, ClusterAddress
+from airflow_spark_lifecycle.hooks import DEFAULT_CONN_ID
+from airflow_spark_lifecycle.hooks.connection import ClusterAddress
 from airflow_spark_lifecycle.model.stored import storable
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, OnKill, WaitRole, WaitSpec
 

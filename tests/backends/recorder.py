@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.kube.resources import EVENTS, JOBS, PODS, dig, labels_of
 from airflow_spark_lifecycle.kube.watch import Scope, list_and_watch
 from tests.backends import traces

@@ -1,6 +1,6 @@
 import pytest
 
-from airflow_spark_lifecycle.backends.manifest import SparkApplicationBuilder
+from airflow_spark_lifecycle.backends.builder import SparkApplicationBuilder
 from airflow_spark_lifecycle.backends.protocol import TrackingMetadata
 from airflow_spark_lifecycle.backends.registry import backend_of, operator_for
 from airflow_spark_lifecycle.model import metadata_keys

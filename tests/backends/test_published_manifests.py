@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from airflow_spark_lifecycle import ManifestError
-from airflow_spark_lifecycle.backends.manifest import SparkApplicationBuilder
+from airflow_spark_lifecycle.backends.builder import SparkApplicationBuilder
 from airflow_spark_lifecycle.backends.protocol import TrackingMetadata
 from airflow_spark_lifecycle.backends.registry import operator_for
 from airflow_spark_lifecycle.manifests import load_manifest

@@ -99,7 +99,7 @@ def test_apaches_rate_limit_is_waited_out(name):
         if status.state == "Succeeded"
     )
 
-    assert (seen_at - replay.outcome(joining_at=0).end_state.at).total_seconds() < status.patience_seconds
+    assert (seen_at - replay.outcome(joining_at=0).end_state.at).total_seconds() < status.operator_timeout_seconds
 
 
 @pytest.mark.parametrize(

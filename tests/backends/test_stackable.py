@@ -3,7 +3,7 @@ import re
 import pytest
 
 from airflow_spark_lifecycle import ManifestError
-from airflow_spark_lifecycle.backends.manifest import SparkApplicationBuilder
+from airflow_spark_lifecycle.backends.builder import SparkApplicationBuilder
 from airflow_spark_lifecycle.backends.registry import NATIVE, backend_of, operator_for
 from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
 from airflow_spark_lifecycle.model import metadata_keys

@@ -25,9 +25,9 @@ from airflow_spark_lifecycle.kube.api_errors import KubeError
 from airflow_spark_lifecycle.kube.logs import LogReader
 from airflow_spark_lifecycle.kube.resources import PODS, Ref, Selector
 from airflow_spark_lifecycle.kube.watch import Scope, list_and_watch
+from airflow_spark_lifecycle.masking import KnownSecrets
 from airflow_spark_lifecycle.model.driver import read_driver
 from airflow_spark_lifecycle.model.metadata_keys import DRIVER_CONTAINER, EXECUTOR_LABELS
-from airflow_spark_lifecycle.model.secrets import KnownSecrets
 from airflow_spark_lifecycle.sandbox.cluster import Sandbox
 from airflow_spark_lifecycle.sandbox.node import spark_image
 from airflow_spark_lifecycle.sandbox.stand_in import client_for

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from airflow_spark_lifecycle.backends.native.settings import note_settings
+from airflow_spark_lifecycle.backends.native.settings import annotate_settings
 from airflow_spark_lifecycle.diagnosis.driver_failure import Diagnosis
 from airflow_spark_lifecycle.diagnosis.executor_failure import last_words
 from airflow_spark_lifecycle.diagnosis.explain import diagnosis_of, explained
@@ -72,7 +72,7 @@ def replay(lines, pod, executors=NO_EXECUTORS):
     outcome, scanner = Outcome(attempt.end_state, "job", "jobs", exit_code=attempt.exit_code), LogScanner()
     for line in lines:
         scanner.read(line)
-    return diagnosed(outcome, scanner.findings(outcome.exit_code), executors, pod)
+    return diagnosed(outcome, scanner.findings(outcome.exit_code, secrets=()), executors, pod)
 
 
 def replay_capture(name):
@@ -84,6 +84,6 @@ def diagnosed(outcome, findings, executors, pod):
     wait_spec = WaitSpec(ApplicationRef("v1", "jobs", "job"), WaitRole.MANAGER)
     event = TriggerResult(wait_spec, MonitorResult(wait_spec.target, outcome).adding(findings, executors)).to_json()
     result = TriggerResult.from_json(through_json(event)).result
-    note_settings(pod, CONF)
+    annotate_settings(pod, CONF, is_jvm=False)
     error = failure(replace(result, outcome=explained(result, pod)))
     return Replayed(result.get(LogFindings), diagnosis_of(result), error)

@@ -171,7 +171,7 @@ def test_memory_and_message_are_bounded(endless):
         scanner.read(line)
 
     assert len(pickle.dumps(scanner)) < 700_000
-    assert len(str(scanner.findings(1).to_json())) < 10_000
+    assert len(str(scanner.findings(1, secrets=()).to_json())) < 10_000
     assert len(said([*start, endless])["message"]) < MESSAGE_LIMIT
 
 

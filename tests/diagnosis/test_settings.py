@@ -3,7 +3,7 @@
 import pytest
 
 from airflow_spark_lifecycle.backends.registry import NATIVE, OPERATORS
-from airflow_spark_lifecycle.model.spark_settings import PROPERTIES
+from airflow_spark_lifecycle.spark.settings import PROPERTIES
 
 KUBEFLOW, APACHE, STACKABLE = OPERATORS
 CONF = {"sparkConf": {"spark.executor.memory": "3g"}}

@@ -31,7 +31,7 @@ RIGHT = {
 
 
 def evidence(name, *more_lines):
-    activity = DriverActivity()
+    activity = DriverActivity(())
     for line in [*log_of(name), *more_lines]:
         activity.read(line, lambda: NOW)
     return Evidence(executors_of(name).executors.values(), NOW, activity=activity)
@@ -115,7 +115,7 @@ def test_a_job_that_goes_on_has_not_ended(name, line):
 
 @pytest.mark.parametrize("name", ["unknown-column", "jdbc-no-driver"])
 def test_an_exception_of_sparks_is_uncaught_only_until_the_job_prints_more(name):
-    activity = DriverActivity()
+    activity = DriverActivity(())
     for line in log_of(name):
         activity.read(line, lambda: NOW)
     assert activity.thrown_at == NOW

@@ -4,7 +4,7 @@ import asyncio
 
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.logs.driver_log import DriverLogs, LogOptions
-from airflow_spark_lifecycle.model.secrets import KnownSecrets
+from airflow_spark_lifecycle.masking import KnownSecrets
 from airflow_spark_lifecycle.triggers.event import TriggerResult
 from tests.support.tasks import Log
 from tests.support.waiting import until

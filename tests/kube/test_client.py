@@ -78,7 +78,7 @@ async def test_a_call_outlasts_an_outage(stage, proxy, client):
 
 
 async def test_a_failed_request_is_never_absence(stage, proxy, client):
-    impatient = Client(client.transport, patience_seconds=0.05)
+    impatient = Client(client.transport, timeout_seconds=0.05)
     with proxy.down(), pytest.raises(Unavailable):
         await impatient.get(PODS, stage.namespace, "any")
     assert await client.get(PODS, stage.namespace, "any") is None
@@ -198,7 +198,7 @@ async def test_reads_that_hang_hold_up_no_write(stage, proxy, client):
 async def test_an_error_never_quotes_the_token(stage, proxy, client, caplog, status):
     proxy.rule(answer(status, text=f"Refused: Authorization: Bearer {proxy.token}"), times=None)
     with pytest.raises(KubeError) as raised:
-        await Client(client.transport, patience_seconds=0.1).list(PODS, stage.namespace)
+        await Client(client.transport, timeout_seconds=0.1).list(PODS, stage.namespace)
     told = "".join(traceback.format_exception(raised.value)) + caplog.text
     assert f"HTTP {status}" in told
     assert proxy.token not in told

@@ -3,9 +3,10 @@
 import pendulum
 import pytest
 
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.diagnosis.explain import explained
 from airflow_spark_lifecycle.executors import informer, stall_check, tracker
-from airflow_spark_lifecycle.kube import clock, watch
+from airflow_spark_lifecycle.kube import watch
 from airflow_spark_lifecycle.kube.resources import annotations_of
 from airflow_spark_lifecycle.lifecycle import monitor
 from airflow_spark_lifecycle.lifecycle.task_log import SILENT

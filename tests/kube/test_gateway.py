@@ -80,7 +80,7 @@ async def test_a_gateways_answer_is_not_taken_for_the_end_of_a_log(stage, job, p
 
 @pytest.mark.parametrize("through", ["directly", "without headers"])
 async def test_the_api_servers_own_refusals_are_final(stage, client, through):
-    client = Client((stage.client if through == "directly" else client).transport, patience_seconds=0)
+    client = Client((stage.client if through == "directly" else client).transport, timeout_seconds=0)
     namespace, body = stage.namespace, {"metadata": {"name": "one"}}
 
     assert await client.get(PODS, namespace, "absent") is None
@@ -137,4 +137,4 @@ async def test_a_review_that_the_authorizer_could_not_answer_is_no_denial(stage,
 async def test_a_gateway_that_echoes_the_token_is_quoted_without_it(stage, proxy, client):
     proxy.rule(from_gateway(403, f"Bearer {proxy.token} is unknown"))
     with pytest.raises(Unavailable, match=r"in front of the API server answered: Bearer \*\*\* is unknown \(HTTP 403"):
-        await Client(client.transport, patience_seconds=0).list(PODS, stage.namespace)
+        await Client(client.transport, timeout_seconds=0).list(PODS, stage.namespace)

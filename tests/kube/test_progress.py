@@ -27,7 +27,7 @@ async def test_writers_go_in_turn_and_only_with_news_and_a_failure_is_told_once(
             if name == "failing":
                 raise ConnectionError("Airflow is down")
 
-        usage = UsageRecorder(writes_notes=False)
+        usage = UsageRecorder(annotates=False)
         writer = progress.ProgressWriter(spec, usage, None, push, TaskLog(log))
         usage.changed(None, observed)
         await writer.waiting(observed)

@@ -6,11 +6,11 @@ import copy
 import pytest
 
 from airflow_spark_lifecycle import SparkNativeOperator, SparkProfile
-from airflow_spark_lifecycle.backends.manifest import SparkApplicationBuilder
-from airflow_spark_lifecycle.backends.native.draft import MAX_BYTES
+from airflow_spark_lifecycle.backends.builder import SparkApplicationBuilder
+from airflow_spark_lifecycle.backends.manifest.run_secrets import RunSecrets
 from airflow_spark_lifecycle.backends.protocol import TrackingMetadata
 from airflow_spark_lifecycle.backends.registry import operator_for
-from airflow_spark_lifecycle.backends.run_secrets import RunSecrets
+from airflow_spark_lifecycle.inputs.worker_files import MAX_BYTES
 from airflow_spark_lifecycle.report import listener
 from airflow_spark_lifecycle.report.listener.shipping import CLASS_PATH, LISTENERS, CannotShip, in_manifest
 from tests.native.planning import SUBMISSION_ID, driver_conf, mounted

@@ -6,8 +6,8 @@ import json
 import threading
 import uuid
 
+from airflow_spark_lifecycle.kube.request import Request
 from airflow_spark_lifecycle.kube.resources import EVENTS, NAMESPACES, Ref, finalizers_of
-from airflow_spark_lifecycle.kube.transport import Request
 from airflow_spark_lifecycle.model import metadata_keys
 from tests.live import logs
 from tests.live.deployment import IS_AIRFLOW_2

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from airflow_spark_lifecycle import ManifestError, SparkApplicationOperator, SparkProfile
-from airflow_spark_lifecycle.model.secrets import secrets_in
+from airflow_spark_lifecycle.masking import secrets_in
 from airflow_spark_lifecycle.sandbox.node.launch import expand
 from tests.manifests.test_inputs import K8S, MINIMAL, driver_of, submitted
 from tests.switching.offline import KUBEFLOW, STACKABLE, sent

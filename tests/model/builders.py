@@ -2,7 +2,7 @@
 
 import pendulum
 
-from airflow_spark_lifecycle.backends.kubeflow import Kubeflow
+from airflow_spark_lifecycle.backends.kubeflow.backend import Kubeflow
 from airflow_spark_lifecycle.lifecycle.api import as_application, as_driver
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.job_result import read_job_result

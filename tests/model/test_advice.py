@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from airflow_spark_lifecycle.diagnosis.rules import OutOfMemory
 from airflow_spark_lifecycle.model.launch import RaisedMemory
-from airflow_spark_lifecycle.model.pod_memory import PodMemory, parse_size
 from airflow_spark_lifecycle.report.advice import Kind, advise
 from airflow_spark_lifecycle.report.measured_run import MeasuredRun, Prices, RoleUsage
 from airflow_spark_lifecycle.report.spark_metrics import Concurrency, Memory, SparkMetrics, Stage
+from airflow_spark_lifecycle.spark.pod_memory import PodMemory, parse_size
 from tests.advice.cases import CASES, SLOW, TOO_LARGE
 from tests.advice.recorded import load
 

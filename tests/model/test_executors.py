@@ -9,7 +9,7 @@ import pytest
 from airflow_spark_lifecycle.executors.executor import read_executor
 from airflow_spark_lifecycle.executors.stalls import Evidence, find_stalls, overdue
 from airflow_spark_lifecycle.executors.timeline import ExecutorTimeline
-from airflow_spark_lifecycle.executors.tracker import ExecutorNotes, ExecutorTracker
+from airflow_spark_lifecycle.executors.tracker import ExecutorAnnotation, ExecutorTracker
 from airflow_spark_lifecycle.model.outcome import Cause
 from airflow_spark_lifecycle.model.stored import decode
 from airflow_spark_lifecycle.model.wait_spec import JobOptions
@@ -105,7 +105,7 @@ def test_a_thousand_executors_take_a_few_lines_and_their_losses_little_memory():
     assert lines[-1].startswith("Executors: 1,000 running, ")
     assert timeline.last_line(tracker).startswith("Executors: 2,600 lost (2,600 OOMKilled; the last was executor 2599")
     assert len(tracker.executors) == 1000
-    assert len(tracker.notes(at(3600)).encode()) < 2000
+    assert len(tracker.annotation(at(3600)).encode()) < 2000
 
 
 def test_a_second_spark_context_does_not_inherit_the_loss_of_its_namesake():
@@ -120,7 +120,7 @@ def test_a_second_spark_context_does_not_inherit_the_loss_of_its_namesake():
 
 
 def restarted(tracker, pods):
-    later = ExecutorTracker(decode(tracker.notes(at(1000)).encode(), ExecutorNotes.from_json))
+    later = ExecutorTracker(decode(tracker.annotation(at(1000)).encode(), ExecutorAnnotation.from_json))
     later.listed(pods)
     return later
 

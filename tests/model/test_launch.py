@@ -3,7 +3,7 @@
 import pytest
 
 from airflow_spark_lifecycle import SparkNativeOperator
-from airflow_spark_lifecycle.backends.manifest import SparkApplicationBuilder
+from airflow_spark_lifecycle.backends.builder import SparkApplicationBuilder
 from airflow_spark_lifecycle.backends.native.builder import DriverPodBuilder
 from airflow_spark_lifecycle.backends.native.job import SparkJob
 from airflow_spark_lifecycle.backends.registry import operator_for

@@ -4,9 +4,9 @@ from urllib.parse import quote
 
 import pytest
 
+from airflow_spark_lifecycle.masking import KnownSecrets, mask
 from airflow_spark_lifecycle.model import encrypted_secrets
 from airflow_spark_lifecycle.model.identity import TaskIdentity
-from airflow_spark_lifecycle.model.secrets import KnownSecrets, mask
 from airflow_spark_lifecycle.model.task_variable import TaskVariable, variable_key
 
 TASK = TaskIdentity("", "dag", "run", "task", -1, 0)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from airflow_spark_lifecycle.model.secrets import mask, redact, secrets_in
+from airflow_spark_lifecycle.masking import mask, redact, secrets_in
 from tests.model import secret_names as table
 
 SPARKS_DEFAULT = "(?i)secret|password|token|access[.]?key"
@@ -87,7 +87,14 @@ def test_what_points_to_a_secret_is_no_secret():
 
 @pytest.mark.parametrize(
     "regex",
-    ["(?i)pin", f"{SPARKS_DEFAULT}|pin", "(?i)secret|(?i)pin", "(?i).*(token|pin).*", r"(?<word>\QPIN\E)|pin(?!g)"],
+    [
+        "(?i)pin",
+        f"{SPARKS_DEFAULT}|pin",
+        "(?i)secret|(?i)pin",
+        "(?i).*(token|pin).*",
+        r"(?<word>\QPIN\E)|pin(?!g)",
+        r"\p{Lu}IN|[n-p&&[^o]]in",
+    ],
 )
 def test_the_jobs_own_regex_adds_names(regex):
     spec = with_regex(
@@ -116,7 +123,7 @@ def test_sparks_default_regex_adds_nothing(regex):
 @pytest.mark.parametrize(
     "regex",
     [
-        *("(", "*", "\\", r"\p{javaLowerCase}", "[a-z&&[^b]]", "a{99999999999999999999}", "(" * 5000 + ")" * 5000, ""),
+        *("(", "*", "\\", r"\p{javaLowerCase}", "a{99999999999999999999}", "(" * 5000 + ")" * 5000, ""),
         *("(a+)+$", "(a|aa)+$", "(a|a)" * 50 + "$", "a?" * 60 + "a" * 60 + "$", ".*" * 20 + "=", "(|a){999999999}="),
         *(r"(?=(a*)*=)", r"(a*)\1*\1*\1*\1*\1*\1*=", None, 5),
     ],

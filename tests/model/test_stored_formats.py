@@ -9,7 +9,7 @@ from airflow_spark_lifecycle.model import metadata_keys, names
 from airflow_spark_lifecycle.model.identity import TaskIdentity, deployment_key
 from airflow_spark_lifecycle.report.spark_metrics import SparkMetrics
 from airflow_spark_lifecycle.report.usage import Usage
-from airflow_spark_lifecycle.report.usage_meter import UsageNotes
+from airflow_spark_lifecycle.report.usage_meter import UsageAnnotation
 from airflow_spark_lifecycle.triggers.event import TriggerResult
 from tests.model.builders import application
 
@@ -98,7 +98,11 @@ def annotated(**values):
 def test_labels_names_and_finalizers():
     task = TaskIdentity(**TASK)
 
-    assert (task.key, deployment_key("prod"), names.generated_name("pi", task, ())) == KEYS
+    assert (
+        task.key,
+        deployment_key("prod"),
+        names.generated_name("pi", task, (), names.GENERATED_LIMIT, 1, None),
+    ) == KEYS
     assert [f"airflow-spark-lifecycle/{name}" for name in ("driver", "application", "task", "submission")] == [
         metadata_keys.DRIVER_FINALIZER,
         metadata_keys.APPLICATION_FINALIZER,
@@ -151,7 +155,7 @@ def test_usage():
     notes = {"version": 1, "at": USAGE["end"], "executors": USAGE["executors"], "earlier": USAGE, "gaps": GAPS}
 
     assert TriggerResult.from_json({**EVENT, "usage": USAGE}).to_json()["usage"] == USAGE
-    assert json.loads(UsageNotes.from_json(notes).encode()) == notes
+    assert json.loads(UsageAnnotation.from_json(notes).encode()) == notes
 
 
 def test_figures_that_make_no_sense_leave_the_outcome():

@@ -7,7 +7,7 @@ from airflow_spark_lifecycle.backends.native import properties
 from airflow_spark_lifecycle.backends.native.builder import plan_driver
 from airflow_spark_lifecycle.backends.native.job import SparkJob
 from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, NETWORK_POLICIES, PODS, SECRETS, SERVICES
-from airflow_spark_lifecycle.model.secrets import KnownSecrets
+from airflow_spark_lifecycle.masking import KnownSecrets
 
 RESOURCES = {each.kind: each for each in (PODS, CONFIG_MAPS, SECRETS, SERVICES, NETWORK_POLICIES)}
 SUBMISSION_ID = "0123456789abcdef0123456789abcdef"

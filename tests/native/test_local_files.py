@@ -7,9 +7,9 @@ import zipfile
 
 import pytest
 
-from airflow_spark_lifecycle.backends.native.draft import MAX_BYTES
 from airflow_spark_lifecycle.backends.native.local_files import ship_local_files
 from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.inputs.worker_files import MAX_BYTES
 from tests.native.planning import driver_conf, job, plan
 
 TEMPLATE_FILE = "spark.kubernetes.driver.podTemplateFile"

@@ -2,9 +2,9 @@ import copy
 
 import pytest
 
-from airflow_spark_lifecycle.backends.native.draft import MAX_BYTES
 from airflow_spark_lifecycle.backends.native.refusals import REFUSED
 from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.inputs.worker_files import MAX_BYTES
 from tests.native.planning import SUBMISSION_ID, driver_args, driver_conf, driver_env, mounted, plan, stored
 
 K = "spark.kubernetes."

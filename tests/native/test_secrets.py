@@ -8,7 +8,7 @@ import pytest
 
 from airflow_spark_lifecycle.backends.native import properties
 from airflow_spark_lifecycle.errors import ManifestError
-from airflow_spark_lifecycle.model.secrets import KnownSecrets
+from airflow_spark_lifecycle.masking import KnownSecrets
 from tests.native.planning import driver_args, driver_conf, driver_env, executor_env, expand, job, mounted, plan
 
 K = "spark.kubernetes."

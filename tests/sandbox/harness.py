@@ -1,5 +1,5 @@
+from airflow_spark_lifecycle.kube.request import Request
 from airflow_spark_lifecycle.kube.resources import EVENTS, PODS, Ref, dig
-from airflow_spark_lifecycle.kube.transport import Request
 from tests.support.waiting import until
 
 HOLD = "example.com/hold"

@@ -16,6 +16,7 @@ from airflow_spark_lifecycle.decorators.runner import termination_message
 from airflow_spark_lifecycle.decorators.spark import spark_on_kubernetes_task
 from airflow_spark_lifecycle.hooks.blocking import Interrupted
 from airflow_spark_lifecycle.kube.api_errors import Forbidden, KubeError
+from airflow_spark_lifecycle.kube.request import Request
 from airflow_spark_lifecycle.kube.resources import (
     EVENTS,
     NETWORK_POLICIES,
@@ -27,7 +28,6 @@ from airflow_spark_lifecycle.kube.resources import (
     dig,
     is_deleting,
 )
-from airflow_spark_lifecycle.kube.transport import Request
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.sandbox.node import machine
 from airflow_spark_lifecycle.sandbox.stand_in import client_for

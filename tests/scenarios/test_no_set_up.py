@@ -8,9 +8,8 @@ from datetime import timedelta
 
 import pytest
 
-from airflow_spark_lifecycle import SparkJobError, compat
+from airflow_spark_lifecycle import SparkJobError, clock, compat
 from airflow_spark_lifecycle.compat import AirflowFailException, AirflowTaskTimeout
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.kube.resources import is_deleting
 from airflow_spark_lifecycle.lifecycle import submit
 from airflow_spark_lifecycle.model.identity import TaskTry, try_id_of

@@ -3,7 +3,7 @@
 import pytest
 
 from airflow_spark_lifecycle import SparkApplicationOperator, SparkInfrastructureError, SparkJobError
-from airflow_spark_lifecycle.backends.stackable import Stackable
+from airflow_spark_lifecycle.backends.stackable.backend import Stackable
 from airflow_spark_lifecycle.kube.resources import JOBS, dig, finalizers_of, is_deleting, labels_of
 from tests.scenarios.jobs import AT_ONCE, LASTING_SIDECAR, Job, stackable
 from tests.support.tasks import Task, left_to_a_retry

@@ -12,8 +12,8 @@ from inspect import unwrap
 from types import SimpleNamespace
 
 from airflow_spark_lifecycle import compat, settings
-from airflow_spark_lifecycle.backends.apache import Apache
-from airflow_spark_lifecycle.backends.kubeflow import Kubeflow
+from airflow_spark_lifecycle.backends.apache.backend import Apache
+from airflow_spark_lifecycle.backends.kubeflow.backend import Kubeflow
 from airflow_spark_lifecycle.hooks.blocking import Interrupted
 from airflow_spark_lifecycle.kube import backoff, patches
 from airflow_spark_lifecycle.kube.client import Client
@@ -26,10 +26,10 @@ from airflow_spark_lifecycle.model.application import Application
 from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry
 from airflow_spark_lifecycle.model.launch import FIRST_LAUNCH
 from airflow_spark_lifecycle.model.outcome import Outcome
-from airflow_spark_lifecycle.model.pod_memory import PodMemory
 from airflow_spark_lifecycle.model.wait_spec import OnKill
 from airflow_spark_lifecycle.operators import base
 from airflow_spark_lifecycle.operators.base import SubmittingOperator
+from airflow_spark_lifecycle.spark.pod_memory import PodMemory
 from airflow_spark_lifecycle.sweeper import deployment, namespace, run
 from airflow_spark_lifecycle.tasks import saved, worker
 from airflow_spark_lifecycle.tasks.spare_tries import forbid_retry
@@ -155,7 +155,7 @@ def the_trigger_fires_at_once(patch):
 
 @sabotage("its operator would start a driver", lambda scenario: scenario.restarts and scenario.driver(0).exit_code)
 def the_restart_policy_is_ignored(patch):
-    _change_progress(patch, will_retry=False, patience_seconds=0)
+    _change_progress(patch, will_retry=False, operator_timeout_seconds=0)
 
 
 @sabotage("one run: A", lambda scenario: scenario.restarts and scenario.driver(0).exit_code)

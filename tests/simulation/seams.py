@@ -10,10 +10,10 @@ from itertools import count
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from airflow_spark_lifecycle import compat, settings
+from airflow_spark_lifecycle import clock, compat, settings
 from airflow_spark_lifecycle.hooks import job_secrets
-from airflow_spark_lifecycle.kube import client, clock, shared_watch
-from airflow_spark_lifecycle.model.secrets import KnownSecrets
+from airflow_spark_lifecycle.kube import client, shared_watch
+from airflow_spark_lifecycle.masking import KnownSecrets
 from airflow_spark_lifecycle.provider_info import OPTIONS
 from airflow_spark_lifecycle.sweeper import deployment
 from airflow_spark_lifecycle.tasks import store, waiting

@@ -2,7 +2,7 @@
 
 import ast
 
-from airflow_spark_lifecycle.backends.sql.runner import unpacked
+from airflow_spark_lifecycle.inputs.sql.runner import unpacked
 
 
 def statements_in(program):

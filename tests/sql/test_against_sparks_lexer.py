@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airflow_spark_lifecycle.backends.sql.statements import split_statements
 from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.inputs.sql.statements import split_statements
 from airflow_spark_lifecycle.sandbox import tools
 from airflow_spark_lifecycle.sandbox.node import spark_image
 

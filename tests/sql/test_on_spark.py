@@ -8,8 +8,8 @@ from decimal import Decimal
 
 import pytest
 
-from airflow_spark_lifecycle.backends.sql import sql_files
 from airflow_spark_lifecycle.diagnosis.log_scanner import LogScanner
+from airflow_spark_lifecycle.inputs.sql import sql_files
 from airflow_spark_lifecycle.sandbox import tools
 from tests.model.builders import result_from
 
@@ -83,7 +83,7 @@ def findings(folder):
     scanner = LogScanner()
     for line in (folder / "log").read_text().splitlines():
         scanner.read(line)
-    return scanner.findings(exit_code=1)
+    return scanner.findings(exit_code=1, secrets=())
 
 
 def test_statements_run_in_order_and_the_last_query_is_the_result(ran):

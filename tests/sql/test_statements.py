@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airflow_spark_lifecycle.backends.sql import sql_files
-from airflow_spark_lifecycle.backends.sql.statements import MAX_SQL_BYTES, split_statements
 from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.inputs.sql import sql_files
+from airflow_spark_lifecycle.inputs.sql.statements import MAX_SQL_BYTES, split_statements
 from tests.sql.packed import statements_in
 
 WHOLE = [

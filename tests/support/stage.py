@@ -5,9 +5,9 @@ import contextlib
 import uuid
 from dataclasses import dataclass
 
-from airflow_spark_lifecycle.backends.kubeflow import Kubeflow
-from airflow_spark_lifecycle.backends.manifest import SparkApplicationBuilder
-from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle import clock
+from airflow_spark_lifecycle.backends.builder import SparkApplicationBuilder
+from airflow_spark_lifecycle.backends.kubeflow.backend import Kubeflow
 from airflow_spark_lifecycle.kube.api_errors import Conflict
 from airflow_spark_lifecycle.kube.resources import PODS, Ref, Resource, annotations_of, finalizers_of
 from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest

@@ -256,10 +256,10 @@ class Try:
         operator._log = operator._cached_logger = self.task.log
         wait = operator._wait
 
-        def wait_when_resumed(*args, **kwargs):
-            if not operator.deferrable:
+        def wait_when_resumed(job):
+            if not operator.deferrable and job.outcome is None:
                 self._pause()
-            return wait(*args, **kwargs)
+            return wait(job)
 
         operator._wait = wait_when_resumed
         self.operator = self.context["task"] = operator

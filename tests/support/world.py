@@ -7,6 +7,7 @@ import threading
 import uuid
 
 from airflow_spark_lifecycle.backends.registry import backend_for
+from airflow_spark_lifecycle.kube.request import Request
 from airflow_spark_lifecycle.kube.resources import (
     CONFIG_MAPS,
     JOBS,
@@ -18,7 +19,6 @@ from airflow_spark_lifecycle.kube.resources import (
     finalizers_of,
     labels_of,
 )
-from airflow_spark_lifecycle.kube.transport import Request
 from airflow_spark_lifecycle.kube.watch import Scope, list_and_watch
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
 from tests.support.waiting import PATIENCE_SECONDS, eventually

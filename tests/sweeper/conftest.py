@@ -1,6 +1,6 @@
 import pytest
 
-from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle import clock
 from tests.support import tasks
 from tests.sweeper.site import Site
 

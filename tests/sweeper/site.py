@@ -13,6 +13,7 @@ from airflow_spark_lifecycle.cli.roles import Account
 from airflow_spark_lifecycle.kube.api_errors import Conflict
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.permissions import Permission
+from airflow_spark_lifecycle.kube.request import Request
 from airflow_spark_lifecycle.kube.resources import (
     NAMESPACES,
     PODS,
@@ -23,7 +24,6 @@ from airflow_spark_lifecycle.kube.resources import (
     is_deleting,
     labels_of,
 )
-from airflow_spark_lifecycle.kube.transport import Request
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
 from airflow_spark_lifecycle.sweeper.plan import SweepPolicy
@@ -116,7 +116,7 @@ class Site(World):
         )
         ti = tasks.TaskInstance(run_id or self.name, task_id, -1, try_number, 1)
         os.environ["AIRFLOW__SPARK_LIFECYCLE__DEPLOYMENT_ID"] = deployment_id
-        operator._wait = lambda *_, **__: None
+        operator._wait = operator._finish = lambda *_: None
         try:
             operator.execute({"ti": ti, "task_state_store": None})
         finally:

@@ -12,7 +12,7 @@ from airflow.providers.cncf.kubernetes.sensors.spark_kubernetes import SparkKube
 
 from airflow_spark_lifecycle import ManifestError, SparkApplicationOperator, SparkApplicationSensor
 from airflow_spark_lifecycle.compat import BaseOperator, BaseSensorOperator
-from airflow_spark_lifecycle.operators.legacy_args import IGNORED, REFUSED
+from airflow_spark_lifecycle.migration.arguments import IGNORED, REFUSED
 from tests.support.tasks import TaskInstance, stand_in_for_airflow
 from tests.switching.offline import APACHE, STACKABLE, manifest, sent
 

@@ -41,6 +41,13 @@ def test_a_sensor_gets_the_outcome_of_an_application_that_is_gone(world):
     assert labels_of(driver).items() >= expected.items()
 
 
+def test_a_sensor_hands_on_the_result_of_an_application_that_is_gone(world):
+    job = Job("""echo '{"rows": 7}' > /dev/termination-log""")
+    submit, [sensor] = submit_then_sense(world, job, {"do_xcom_push": True}, {})
+
+    assert sensor.start().result()["result"] == submit.result()["result"] == sensor.xcoms["result"] == {"rows": 7}
+
+
 def test_the_older_operator_leaves_the_waiting_to_the_sensor(world):
     older = {"api_group": "sparkoperator.k8s.io", "api_version": "v1beta2"}
     first = {**older, "namespace": world.namespace, "mode": "reschedule"}

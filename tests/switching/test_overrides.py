@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import re
 import sys
 from functools import cached_property
 
@@ -15,6 +14,7 @@ from kubernetes.client import Configuration, CoreV1Api
 
 from airflow_spark_lifecycle import SparkApplicationHook, SparkApplicationOperator, SparkApplicationSensor
 from airflow_spark_lifecycle.compat import BaseOperator, BaseSensorOperator
+from airflow_spark_lifecycle.migration.members import DESCRIBE_THE_JOB
 from tests.switching.offline import manifest, sent
 from tests.switching.test_arguments import arguments_of
 
@@ -74,20 +74,18 @@ def override_of(old_class, name):
 @pytest.mark.parametrize("make", [task_of, mapped_task_of])
 @pytest.mark.parametrize("source", ["subclass", "mixin"])
 @pytest.mark.parametrize(("ours", "theirs"), [(OPERATOR, SparkKubernetesOperator), (SENSOR, SparkKubernetesSensor)])
-def test_every_member_of_the_installed_provider_is_honoured_or_refused(ours, theirs, source, make):
-    """If a newer provider fails this, list its new members in `legacy/members.py`."""
-    refused = set()
+def test_every_member_of_the_installed_provider_is_honoured_refused_or_warned_of(ours, theirs, source, make):
+    """If a newer provider fails this, list its new members in `migration/members.py`."""
+    said = {}
     for name in THEIRS[ours] - HONOURED:
         body = {name: override_of(theirs, name)}
         bases = (type("Mixin", (), body), ours) if source == "mixin" else (ours,)
-        try:
+        with pytest.raises((TypeError, UserWarning), match=rf"(Old|Mixin)\.{name} .*\. [A-Z]") as raised:
             make(type(ours)("Old", bases, {} if source == "mixin" else body))
-        except TypeError as error:
-            if re.match(rf"(Old|Mixin)\.{name} would never be used\. [A-Z]", str(error)):
-                refused.add(name)
+        said[name] = raised.type
 
-    assert "hook" in refused
-    assert refused == THEIRS[ours] - HONOURED
+    assert said["hook"] is UserWarning
+    assert {name for name in said if said[name] is TypeError} == THEIRS[ours] & DESCRIBE_THE_JOB.keys()
     assert all(hasattr(ours, name) for name in THEIRS[ours] & HONOURED)
 
 
@@ -127,21 +125,14 @@ def test_a_hook_for_another_cluster_is_refused_even_if_the_subclass_uses_it(base
         task_of(Elsewhere)
 
 
-def test_a_hook_that_is_set_later_is_refused_when_parsed():
+def test_a_hook_that_is_set_later_is_refused_before_anything_is_submitted():
     class InExecute(OPERATOR):
         def execute(self, context):
             self.hook = KubernetesHook(conn_id="other")
             return super().execute(context)
 
-    class InMappedTask(OPERATOR):
-        def __init__(self, **kwargs):
-            super().__init__(**kwargs)
-            self.hook = KubernetesHook(conn_id="other")
-
     with pytest.raises(TypeError, match=r"InExecute\.hook"):
-        task_of(InExecute)
-    with pytest.raises(TypeError, match=r"InMappedTask\.hook"):
-        mapped_task_of(InMappedTask)
+        sent(task_of(InExecute))
 
 
 class UsesItsHook(OPERATOR):
@@ -153,12 +144,14 @@ class UsesItsHook(OPERATOR):
         self.hook.get_namespace()
 
 
+@pytest.mark.filterwarnings("ignore:Task job.*hook is not used")
 def test_a_hook_property_that_the_subclass_uses_must_lead_to_the_tasks_cluster():
     assert sent(task_of(UsesItsHook, kubernetes_conn_id="team")).spec
     with pytest.raises(TypeError, match=r"UsesItsHook\.hook .*kubernetes_conn_id"):
         sent(task_of(UsesItsHook))
 
 
+@pytest.mark.filterwarnings("ignore:Task job.*hook is not used")
 def test_a_hook_property_that_fails_is_warned_of():
     class Failing(UsesItsHook):
         @property
@@ -171,15 +164,14 @@ def test_a_hook_property_that_fails_is_warned_of():
 @pytest.mark.parametrize(
     ("base", "name", "value"),
     [
-        (OPERATOR, "hook", KubernetesHook(conn_id="other")),
         (OPERATOR, "client", CoreV1Api.__new__(CoreV1Api)),
         (OPERATOR, "process_pod_deletion", lambda pod, reraise=True: None),
         (OPERATOR, "BASE_CONTAINER_NAME", "main"),
         (SENSOR, "SUCCESS_STATES", ("RUNNING",)),
     ],
 )
-def test_an_assignment_to_a_task_is_refused(base, name, value):
-    with pytest.raises(TypeError, match=rf"\.{name} would never be used"):
+def test_an_assignment_to_a_task_is_warned_of(base, name, value):
+    with pytest.warns(UserWarning, match=rf"\.{name} is not used for the job"):
         setattr(task_of(base), name, value)
 
 
@@ -189,7 +181,7 @@ def test_an_argument_that_is_assigned_counts_as_if_it_were_given():
     task.schedule_timeout_seconds, sensor.attach_log = 12, True
     with pytest.warns(UserWarning, match="env_vars has no effect"):
         task.env_vars = {"A": "b"}
-    with pytest.raises(ValueError, match="callbacks is not supported"):
+    with pytest.warns(UserWarning, match="callbacks has no effect"):
         task.callbacks = [object]
 
     assert "env_vars has no effect" in sent(task).log
@@ -212,6 +204,7 @@ def test_partial_refuses_and_warns_when_the_dag_is_parsed():
         mapped_task_of(OPERATOR, env_vars={"A": "b"})
 
 
+@pytest.mark.filterwarnings("ignore:Task job.*callbacks has no effect")
 def test_partial_leaves_a_subclasss_own_argument_alone():
     class Notifies(OPERATOR):
         def __init__(self, *, callbacks, **kwargs):
@@ -234,19 +227,10 @@ def test_an_override_that_the_subclass_also_calls_warns():
         def pre_execute(self, context):
             self.find_spark_job(context)
 
-    with pytest.warns(UserWarning, match=r"Twice\.find_spark_job is used only by your own code"):
+    with pytest.warns(UserWarning, match=r"Twice\.find_spark_job is not used for the job"):
         task = task_of(Twice)
 
     assert "find_spark_job" in sent(task).log
-
-
-def test_code_that_reads_a_member_which_is_not_here_is_warned_of():
-    class Reads(OPERATOR):
-        def post_execute(self, context, result=None):
-            return [self.pod.metadata.name for _ in range(2)]
-
-    with pytest.warns(UserWarning, match=r"Reads uses self\.pod, which doesn't exist here\. .*pod_name"):
-        task_of(Reads)
 
 
 def decorated(method):
@@ -291,12 +275,12 @@ class HasHelpers(OPERATOR):
         return manifest
 
 
-def test_helpers_that_only_share_a_name_are_left_alone():
-    result = sent(task_of(HasHelpers, arguments=["own"]))
-    mapped_task_of(HasHelpers)
+def test_helpers_that_only_share_a_name_go_on_working():
+    with pytest.warns(UserWarning, match="Task job"):
+        result, _ = sent(task_of(HasHelpers, arguments=["own"])), mapped_task_of(HasHelpers)
 
     assert result.spec["arguments"] == ["from-storage"] * 3 + ["own"]
-    assert not result.own_lines
+    assert not [line for line in result.own_lines if ".launcher" in line or ".pod " in line]
 
 
 @pytest.mark.parametrize("hook", [KubernetesHook, SparkApplicationHook])

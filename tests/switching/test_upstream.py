@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 
 from airflow import DAG
 
-from airflow_spark_lifecycle import SparkApplicationOperator, SparkApplicationSensor
+from airflow_spark_lifecycle import SparkApplicationOperator, SparkApplicationSensor, clock
 from airflow_spark_lifecycle.compat import BaseOperator
-from airflow_spark_lifecycle.kube import clock
 from airflow_spark_lifecycle.model.outcome import Cause, EndState, Outcome, State
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, WaitSpec
 from airflow_spark_lifecycle.sensors.upstream import recall

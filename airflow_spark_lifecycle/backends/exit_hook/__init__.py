@@ -8,9 +8,9 @@ spark-submit, adds to it. All of it is in the pod's template, so a CRD that drop
 from functools import cache
 from importlib.resources import files
 
-from airflow_spark_lifecycle.backends.manifest import append_once, mappings_in, section
 from airflow_spark_lifecycle.kube.resources import Object
 from airflow_spark_lifecycle.model.metadata_keys import PREFIX
+from airflow_spark_lifecycle.parsing.editing import append_once, mappings_in, section
 
 VARIABLE = "BASH_ENV"
 _VOLUME, _FOLDER, _MODULE, _SCRIPT = "spark-lifecycle-exit-hook", "/opt/spark-lifecycle", "sitecustomize.py", "env.sh"

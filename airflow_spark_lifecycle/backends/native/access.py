@@ -8,7 +8,7 @@ from airflow_spark_lifecycle.backends.native.conf import EXECUTOR_REFS, flag
 from airflow_spark_lifecycle.backends.native.draft import DriverDraft
 from airflow_spark_lifecycle.backends.native.properties import survives_a_file
 from airflow_spark_lifecycle.backends.secret_values import SecretMover
-from airflow_spark_lifecycle.model.secrets import REDACTION_REGEX
+from airflow_spark_lifecycle.masking import REDACTION_REGEX
 
 _KEY_FILES = tuple(f"spark.authenticate.secret.{role}file" for role in ("", "driver.", "executor."))
 # Not the conf directory, which the driver copies into a ConfigMap.

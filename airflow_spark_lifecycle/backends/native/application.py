@@ -8,16 +8,14 @@ from typing import Literal
 from urllib.parse import quote
 
 from airflow_spark_lifecycle.backends.native import properties
-from airflow_spark_lifecycle.backends.native.conf import FILE_LISTS, described, factor, merged_conf, split
+from airflow_spark_lifecycle.backends.native.conf import described, factor, merged_conf
 from airflow_spark_lifecycle.backends.native.draft import DriverDraft
 from airflow_spark_lifecycle.backends.native.job import SparkJob
-from airflow_spark_lifecycle.backends.native.values import as_text, check_argument, literal
 from airflow_spark_lifecycle.backends.secret_values import SecretMover, variable_for
 from airflow_spark_lifecycle.errors import ManifestError
-
-SHIPPED_FILES_DIR = "/opt/spark/shipped"
-NO_RESOURCE = "spark-internal"
-"""What Spark takes as the application when the main class is on the class path already."""
+from airflow_spark_lifecycle.inputs.worker_files import NO_RESOURCE, SHIPPED_FILES_DIR, is_on_worker
+from airflow_spark_lifecycle.spark.properties import FILE_LISTS, split
+from airflow_spark_lifecycle.spark.values import as_text, check_argument, literal
 
 _RUNNERS = {"python": "org.apache.spark.deploy.PythonRunner", "r": "org.apache.spark.deploy.RRunner"}
 # Spark reads these as parts of a list, a URI or a glob. A volume keeps names that start with two dots for itself.
@@ -32,11 +30,6 @@ class MainFile:
     language: Literal["java", "python", "r"]
     uri: str
     main_class: str | None
-
-
-def is_on_worker(reference: str) -> bool:
-    """Whether spark-submit would look for this file on its own machine."""
-    return reference.startswith("file:") or not re.match(r"[A-Za-z][-+.A-Za-z0-9]*:", reference)
 
 
 def add_application(draft: DriverDraft, job: SparkJob) -> MainFile:

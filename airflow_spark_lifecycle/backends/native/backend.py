@@ -9,8 +9,8 @@ from airflow_spark_lifecycle.kube.resources import PODS, Object, Selector, annot
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.application import ApplicationStatus, Stage
 from airflow_spark_lifecycle.model.driver import read_driver
-from airflow_spark_lifecycle.model.pod_memory import PodMemory, Role
-from airflow_spark_lifecycle.model.spark_settings import Setting
+from airflow_spark_lifecycle.spark.pod_memory import PodMemory, Role
+from airflow_spark_lifecycle.spark.settings import Setting
 
 
 class Native(Backend):

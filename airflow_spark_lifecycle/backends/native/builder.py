@@ -10,28 +10,33 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from airflow_spark_lifecycle.backends.exit_hook import add_exit_hook
-from airflow_spark_lifecycle.backends.manifest import add_active_deadline, add_tracking_metadata, append_once
 from airflow_spark_lifecycle.backends.native import access, pod_spec, templates
 from airflow_spark_lifecycle.backends.native.application import add_application, add_command, application_args
 from airflow_spark_lifecycle.backends.native.backend import Native
 from airflow_spark_lifecycle.backends.native.conf import is_local, merged_conf
-from airflow_spark_lifecycle.backends.native.draft import MAX_BYTES, DriverDraft, Json, SecretDraft
+from airflow_spark_lifecycle.backends.native.draft import DriverDraft
 from airflow_spark_lifecycle.backends.native.environment import add_environment
 from airflow_spark_lifecycle.backends.native.gate import hold_until_launched
 from airflow_spark_lifecycle.backends.native.job import SparkJob
-from airflow_spark_lifecycle.backends.native.metadata import APP_ID_LABEL, add_metadata
+from airflow_spark_lifecycle.backends.native.metadata import add_metadata
 from airflow_spark_lifecycle.backends.native.network import add_network
 from airflow_spark_lifecycle.backends.native.refusals import refuse_unsupported
-from airflow_spark_lifecycle.backends.native.settings import note_settings, read_setting
+from airflow_spark_lifecycle.backends.native.settings import annotate_settings, read_setting
 from airflow_spark_lifecycle.backends.native.version import spark_version
 from airflow_spark_lifecycle.backends.protocol import Submission, TrackingMetadata
+from airflow_spark_lifecycle.backends.secret_draft import SecretDraft
 from airflow_spark_lifecycle.backends.secret_values import EXECUTOR_OPTIONS, EXECUTOR_STARTUP, SecretMover
+from airflow_spark_lifecycle.backends.tracking import add_active_deadline, add_tracking_metadata
 from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.inputs.worker_files import MAX_BYTES
 from airflow_spark_lifecycle.kube.resources import NETWORK_POLICIES, SECRETS, SERVICES
+from airflow_spark_lifecycle.masking import REDACTION_REGEX, KnownSecrets
 from airflow_spark_lifecycle.model import metadata_keys
-from airflow_spark_lifecycle.model.pod_memory import Part, PodMemory, Role, format_size, read_pod_memory, setting_of
-from airflow_spark_lifecycle.model.secrets import REDACTION_REGEX, KnownSecrets
-from airflow_spark_lifecycle.model.spark_settings import PROPERTIES, Setting
+from airflow_spark_lifecycle.model.metadata_keys import APP_ID_LABEL
+from airflow_spark_lifecycle.model.stored import Json
+from airflow_spark_lifecycle.parsing.editing import append_once
+from airflow_spark_lifecycle.spark.pod_memory import Part, PodMemory, Role, format_size, read_pod_memory, setting_of
+from airflow_spark_lifecycle.spark.settings import PROPERTIES, Setting
 
 _RESOURCES = {resource.kind: resource for resource in (NETWORK_POLICIES, SECRETS, SERVICES)}
 # The driver makes its executors' pods of these.
@@ -62,7 +67,7 @@ class DriverPodBuilder:
             auth_key=self.auth_key,
         )
         add_tracking_metadata(plan.pod, tracking, hold=tracking.hold)
-        note_settings(plan.pod, merged_conf(self.job), is_jvm=self._is_jvm)
+        annotate_settings(plan.pod, merged_conf(self.job), is_jvm=self._is_jvm)
         if tracking.hold:
             append_once(plan.pod["metadata"], "finalizers", metadata_keys.DRIVER_FINALIZER)
         if self.job.application.endswith(".py"):

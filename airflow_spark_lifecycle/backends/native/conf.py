@@ -2,28 +2,18 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
 
 from airflow_spark_lifecycle.backends.native import properties
 from airflow_spark_lifecycle.backends.native.job import SparkJob
-from airflow_spark_lifecycle.backends.native.values import as_text, as_text_map
 from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.spark.properties import DRIVER_ENV, FILE_LISTS, Conf, entries_in, split
+from airflow_spark_lifecycle.spark.values import as_text, as_text_map
 
-Conf = Mapping[str, str]
-
-DRIVER_ENV = "spark.kubernetes.driverEnv."
-EXECUTOR_ENV = "spark.executorEnv."
 DRIVER_REFS = "spark.kubernetes.driver.secretKeyRef."
 EXECUTOR_REFS = "spark.kubernetes.executor.secretKeyRef."
 EXCLUDED_STEPS = "spark.kubernetes.driver.pod.excludedFeatureSteps"
 _STEPS = "org.apache.spark.deploy.k8s.features."
 
-FILE_LISTS = {
-    "py_files": "spark.submit.pyFiles",
-    "files": "spark.files",
-    "jars": "spark.jars",
-    "archives": "spark.archives",
-}
 _LISTS = {
     **FILE_LISTS,
     "packages": "spark.jars.packages",
@@ -80,10 +70,6 @@ def excluded_steps(conf: Conf) -> set[str]:
     return {name.removeprefix(_STEPS) for name in split(conf.get(EXCLUDED_STEPS, "")) if name.startswith(_STEPS)}
 
 
-def split(text: str) -> list[str]:
-    return [entry.strip() for entry in text.split(",") if entry.strip()]
-
-
 def integer(conf: Conf, key: str, default: int, *, least: int = 1, most: int = 2**31 - 1) -> int:
     text = conf.get(key, str(default)).strip()
     if not re.fullmatch(r"[0-9]{1,10}", text) or not least <= int(text) <= most:
@@ -125,12 +111,3 @@ def quantity(conf: Conf, key: str) -> str:
     if not re.fullmatch(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?", text):
         raise ManifestError(f"{key} must be a Kubernetes quantity, such as 2, 500m or 10Gi.")
     return text
-
-
-def entries_in(argument: str, value: object) -> list[str]:
-    if value is None:
-        return []
-    if not isinstance(value, Sequence) or isinstance(value, bytes):
-        raise ManifestError(f"{argument} must be a list or a comma-separated string, not {type(value).__name__}.")
-    parts = [value] if isinstance(value, str) else value
-    return [entry for part in parts for entry in split(as_text(f"An entry of {argument}", part))]

@@ -1,17 +1,11 @@
 """The environment of the driver and of the executors. Whatever the job gives them goes through the Secret."""
 
-from airflow_spark_lifecycle.backends.native.conf import (
-    DRIVER_ENV,
-    DRIVER_REFS,
-    EXECUTOR_ENV,
-    EXECUTOR_REFS,
-    is_local,
-    with_prefix,
-)
+from airflow_spark_lifecycle.backends.native.conf import DRIVER_REFS, EXECUTOR_REFS, is_local, with_prefix
 from airflow_spark_lifecycle.backends.native.draft import DriverDraft
 from airflow_spark_lifecycle.backends.native.job import SparkJob
-from airflow_spark_lifecycle.backends.native.values import as_text, as_text_map, check_env
 from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.spark.properties import DRIVER_ENV, EXECUTOR_ENV
+from airflow_spark_lifecycle.spark.values import as_text, as_text_map, check_env
 
 # Spark treats these differently if it finds them among the properties.
 _READ_AS_PROPERTIES = ("OMP_NUM_THREADS", "SPARK_EXECUTOR_DIRS")

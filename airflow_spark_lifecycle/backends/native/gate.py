@@ -1,8 +1,8 @@
 """The scheduling gate that keeps a driver pod from starting before the objects that it mounts exist."""
 
-from airflow_spark_lifecycle.backends.manifest import append_once
 from airflow_spark_lifecycle.kube.resources import Object, dig
 from airflow_spark_lifecycle.model import metadata_keys
+from airflow_spark_lifecycle.parsing.editing import append_once
 
 _GATE = {"name": metadata_keys.LAUNCH_GATE}
 # Before 1.7 it binds a gated pod, which the API server refuses, and it never tries again.

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-Scalar = str | int | float | bool
-CommaList = str | Sequence[str] | None
+from airflow_spark_lifecycle.spark.values import CommaList, Scalar
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -1,23 +1,25 @@
 """Reads the files on the Airflow worker that a job refers to. The rest of this backend does no I/O."""
 
 import dataclasses
-import json
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from airflow_spark_lifecycle.backends.native.application import NO_RESOURCE, is_on_worker
-from airflow_spark_lifecycle.backends.native.conf import FILE_LISTS, described, merged_conf, split
+from airflow_spark_lifecycle.backends.native.conf import described, merged_conf
 from airflow_spark_lifecycle.backends.native.job import SparkJob
-from airflow_spark_lifecycle.backends.native.values import as_text
-from airflow_spark_lifecycle.backends.worker_files import FileCollector, path_of, read_bytes
+from airflow_spark_lifecycle.backends.pod_templates import read_template_file
 from airflow_spark_lifecycle.errors import ManifestError
-from airflow_spark_lifecycle.parsing.limits import check_limits
-from airflow_spark_lifecycle.parsing.yaml_text import LimitedComposer
+from airflow_spark_lifecycle.inputs.worker_files import (
+    NO_RESOURCE,
+    FileCollector,
+    is_on_worker,
+    path_of,
+    read_text,
+)
+from airflow_spark_lifecycle.spark.properties import FILE_LISTS, split
+from airflow_spark_lifecycle.spark.values import as_text
 
 
-def ship_local_files(job: SparkJob, *, properties_file: str | None = None, base: Path = Path()) -> SparkJob:
+def ship_local_files(job: SparkJob, *, properties_file: str | None = None, base: Path) -> SparkJob:
     """The same job, with nothing left that refers to the worker's disk.
 
     The application and its dependencies move to `shipped_files`; `properties_file` and Spark's
@@ -26,7 +28,7 @@ def ship_local_files(job: SparkJob, *, properties_file: str | None = None, base:
     if properties_file:
         if job.properties:
             raise ManifestError("Give properties_file or properties, not both.")
-        job = dataclasses.replace(job, properties=_text("properties_file", path_of(properties_file, base)))
+        job = dataclasses.replace(job, properties=read_text("properties_file", path_of(properties_file, base)))
     conf = merged_conf(job)
     collector = FileCollector(base, dict(job.shipped_files or {}))
     changes: dict[str, Any] = {}
@@ -44,31 +46,3 @@ def ship_local_files(job: SparkJob, *, properties_file: str | None = None, base:
                 raise ManifestError(f"Give {argument} or {key}, not both.")
             changes[argument] = read_template_file(key, path_of(conf.pop(key), base))
     return dataclasses.replace(job, conf=conf, properties=None, shipped_files=collector.files, **changes)
-
-
-def _text(setting: str, path: Path) -> str:
-    content = read_bytes(setting, path)
-    try:
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        raise ManifestError(f"{setting}: {str(path)!r} is not UTF-8, at byte {error.start}.") from None
-
-
-def read_template_file(setting: str, path: Path) -> object:
-    text = _text(setting, path)
-    try:
-        # A pod template gets YAML's own types, unlike a SparkApplication, so only the limits are shared.
-        nodes = LimitedComposer(yaml.SafeLoader(text)).documents()
-        documents = [yaml.constructor.SafeConstructor().construct_document(node) for node in nodes]
-        for document in documents:
-            check_limits(document)
-    except ManifestError as error:
-        raise ManifestError(f"{setting}: {str(path)!r}: {error}.") from None
-    except yaml.YAMLError as error:
-        # The parser's own message quotes the line, which may hold a secret.
-        mark = getattr(error, "problem_mark", None)
-        where = f", at line {mark.line + 1}" if mark else ""
-        raise ManifestError(f"{setting}: {str(path)!r} is not valid YAML{where}.") from None
-    if len(documents) != 1:
-        raise ManifestError(f"{setting}: {str(path)!r} must hold one pod, and has {len(documents)} documents.")
-    return documents[0]

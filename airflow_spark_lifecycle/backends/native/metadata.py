@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from airflow_spark_lifecycle.backends.native.conf import with_prefix
 from airflow_spark_lifecycle.backends.native.draft import DriverDraft
 from airflow_spark_lifecycle.backends.native.job import SparkJob
-from airflow_spark_lifecycle.backends.native.values import check_label, check_metadata_key
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.kube.resources import dig
+from airflow_spark_lifecycle.model.metadata_keys import APP_ID_LABEL, ROLE_LABEL
+from airflow_spark_lifecycle.spark.values import check_label, check_metadata_key
 
-APP_ID_LABEL = "spark-app-selector"
-ROLE_LABEL = "spark-role"
 DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container"
 
 _RESERVED = {

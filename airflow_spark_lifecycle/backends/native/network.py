@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 
 from airflow_spark_lifecycle.backends.native.conf import choice, excluded_steps, flag, integer
-from airflow_spark_lifecycle.backends.native.draft import DriverDraft, Json
-from airflow_spark_lifecycle.backends.native.metadata import APP_ID_LABEL, ROLE_LABEL, custom_annotations, custom_labels
+from airflow_spark_lifecycle.backends.native.draft import DriverDraft
+from airflow_spark_lifecycle.backends.native.metadata import custom_annotations, custom_labels
+from airflow_spark_lifecycle.model.metadata_keys import APP_ID_LABEL, ROLE_LABEL
+from airflow_spark_lifecycle.model.stored import Json
 
 _SERVICE = "spark.kubernetes.driver.service."
 _CONNECT_PORT = "spark.connect.grpc.binding.port"

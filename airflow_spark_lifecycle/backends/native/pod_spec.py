@@ -3,7 +3,6 @@
 import uuid
 
 from airflow_spark_lifecycle.backends.native.conf import (
-    Conf,
     choice,
     excluded_steps,
     factor,
@@ -13,12 +12,13 @@ from airflow_spark_lifecycle.backends.native.conf import (
     is_local,
     mebibytes,
     quantity,
-    split,
     with_prefix,
 )
-from airflow_spark_lifecycle.backends.native.draft import DriverDraft, Json
-from airflow_spark_lifecycle.backends.native.values import check_label
+from airflow_spark_lifecycle.backends.native.draft import DriverDraft
 from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.model.stored import Json
+from airflow_spark_lifecycle.spark.properties import Conf, split
+from airflow_spark_lifecycle.spark.values import check_label
 
 _RESOURCES = "spark.driver.resource."
 _VOLUMES = "spark.kubernetes.driver.volumes."

@@ -4,7 +4,6 @@ from fnmatch import fnmatchcase
 
 from airflow_spark_lifecycle.backends.native.conf import (
     EXCLUDED_STEPS,
-    Conf,
     described,
     excluded_steps,
     flag,
@@ -14,6 +13,7 @@ from airflow_spark_lifecycle.backends.native.conf import (
 )
 from airflow_spark_lifecycle.backends.native.pod_spec import unknown_volume_options
 from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.spark.properties import Conf
 
 _CONNECTION = "the Airflow connection says how to reach the cluster"
 _SUBMITTER = "it tunes a spark-submit process, and there is none"

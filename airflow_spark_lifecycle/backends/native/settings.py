@@ -1,39 +1,40 @@
-"""Notes on the driver pod the settings that advice may name, since we may not read the ConfigMap that has them."""
+"""Annotates the driver pod with the settings that advice may name, since we may not read the Secret that has them."""
 
 from __future__ import annotations
 
-from airflow_spark_lifecycle.backends.native.conf import Conf, described
+from airflow_spark_lifecycle.backends.native.conf import described
 from airflow_spark_lifecycle.kube.resources import Object, dig
 from airflow_spark_lifecycle.model.metadata_keys import SETTINGS_ANNOTATION
-from airflow_spark_lifecycle.model.pod_memory import MEMORY_PROPERTIES, PodMemory, Role, read_pod_memory
-from airflow_spark_lifecycle.model.spark_settings import PROPERTIES, Setting
 from airflow_spark_lifecycle.model.stored import Json, decode, encode
+from airflow_spark_lifecycle.spark.pod_memory import MEMORY_PROPERTIES, PodMemory, Role, read_pod_memory
+from airflow_spark_lifecycle.spark.properties import Conf
+from airflow_spark_lifecycle.spark.settings import PROPERTIES, Setting
 
 _ARGUMENTS = {"application": "application", "main_class": "java_class"}
 _IS_JVM = "is_jvm"
 
 
-def note_settings(pod: Object, conf: Conf, *, is_jvm: bool = False) -> None:
+def annotate_settings(pod: Object, conf: Conf, *, is_jvm: bool) -> None:
     keys = {*MEMORY_PROPERTIES, *(each.key for each in PROPERTIES.values() if each.has_short_value)}
-    noted = {key: value for key, value in sorted(conf.items()) if key in keys}
-    pod["metadata"].setdefault("annotations", {})[SETTINGS_ANNOTATION] = encode({**noted, _IS_JVM: is_jvm})
+    annotated = {key: value for key, value in sorted(conf.items()) if key in keys}
+    pod["metadata"].setdefault("annotations", {})[SETTINGS_ANNOTATION] = encode({**annotated, _IS_JVM: is_jvm})
 
 
 def pod_memory(pod: Object, role: Role) -> PodMemory:
-    if _IS_JVM not in (noted := _noted(pod) or {}):
-        raise ValueError("The driver pod has no note of the job's sizes.")
-    return read_pod_memory(noted, role, is_jvm=bool(noted[_IS_JVM]))
+    if _IS_JVM not in (annotated := _annotated(pod) or {}):
+        raise ValueError("The driver pod has no annotation with the job's sizes.")
+    return read_pod_memory(annotated, role, is_jvm=bool(annotated[_IS_JVM]))
 
 
 def read_setting(pod: Object | None, name: str) -> Setting:
     known = PROPERTIES[name]
     if known.key is None:
         return Setting(_ARGUMENTS[name])
-    noted = _noted(pod)
-    value = str(noted.get(known.key, "")) if noted is not None and known.has_short_value else None
+    annotated = _annotated(pod)
+    value = str(annotated.get(known.key, "")) if annotated is not None and known.has_short_value else None
     spelling = described(known.key)
     return Setting(f'conf["{spelling}"]' if spelling == known.key else spelling, value, known.default)
 
 
-def _noted(pod: Object | None) -> Json | None:
+def _annotated(pod: Object | None) -> Json | None:
     return decode(dig(pod, "metadata", "annotations", SETTINGS_ANNOTATION), dict)

@@ -3,9 +3,10 @@
 import re
 from dataclasses import dataclass
 
-from airflow_spark_lifecycle.backends.native.conf import Conf, image_of
-from airflow_spark_lifecycle.backends.native.values import as_text
+from airflow_spark_lifecycle.backends.native.conf import image_of
 from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.spark.properties import Conf
+from airflow_spark_lifecycle.spark.values import as_text
 
 _VERSION = r"(?P<major>\d{1,3})\.(?P<minor>\d{1,3})(?:\.\d{1,3})?(?:-[-.\w]*)?"
 # The names that Spark gives its own images. The tag of any other is as likely to be the application's version.

@@ -4,17 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from airflow_spark_lifecycle.backends import defaults
 from airflow_spark_lifecycle.backends.native.conf import merged_conf
 from airflow_spark_lifecycle.backends.native.job import SparkJob
 from airflow_spark_lifecycle.backends.native.local_files import ship_local_files
-from airflow_spark_lifecycle.backends.native.templates import read_template
-from airflow_spark_lifecycle.backends.native.values import as_text_map
-from airflow_spark_lifecycle.backends.profile import SparkProfile
-from airflow_spark_lifecycle.backends.spark_properties import (
-    K8S,
-    ROLES,
-)
+from airflow_spark_lifecycle.backends.pod_templates import read_template
+from airflow_spark_lifecycle.inputs import defaults
+from airflow_spark_lifecycle.inputs.profile import SparkProfile
+from airflow_spark_lifecycle.spark.properties import K8S, ROLES
+from airflow_spark_lifecycle.spark.values import as_text_map
 
 
 def with_profile(job: SparkJob, profile: SparkProfile, *, base: Path) -> SparkJob:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from airflow_spark_lifecycle.model.pod_memory import Role
 from airflow_spark_lifecycle.report.advice.advice import Advice, Kind
 from airflow_spark_lifecycle.report.advice.complete_run import CompleteRun
 from airflow_spark_lifecycle.report.advice.garbage_collection import garbage_collection
@@ -15,6 +14,7 @@ from airflow_spark_lifecycle.report.advice.skew import skew
 from airflow_spark_lifecycle.report.advice.small_tasks import small_tasks
 from airflow_spark_lifecycle.report.advice.spill import spill
 from airflow_spark_lifecycle.report.measured_run import MeasuredRun
+from airflow_spark_lifecycle.spark.pod_memory import Role
 
 __all__ = ["Advice", "Kind", "advise"]
 

@@ -43,11 +43,5 @@ def amount(mib: float) -> str:
     return f"{mib / 1024:,.1f} GiB" if mib >= 1024 else f"{mib:.0f} MiB"
 
 
-def duration(seconds: float) -> str:
-    if seconds < 1:
-        return f"{seconds * 1000:.0f} ms"
-    return f"{seconds:.0f} s" if seconds < 300 else f"{seconds / 60:,.0f} min"
-
-
 def named(stage: Stage) -> str:
     return f"stage {stage.id} ({stage.name})" if stage.name else f"stage {stage.id}"

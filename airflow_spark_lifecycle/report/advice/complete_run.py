@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from airflow_spark_lifecycle.model.pod_memory import Role, parse_size
-from airflow_spark_lifecycle.report.advice.advice import duration
 from airflow_spark_lifecycle.report.advice.pods import RESERVED_HEAP_MIB, peaks_of, pod_of, properties, usage_of
 from airflow_spark_lifecycle.report.measured_run import MeasuredRun, Prices
 from airflow_spark_lifecycle.report.spark_metrics import SparkMetrics
+from airflow_spark_lifecycle.report.text import duration
+from airflow_spark_lifecycle.spark.pod_memory import Role, parse_size
 
 LEAST_SHARE = 0.1
 """Of the run's cost or time."""

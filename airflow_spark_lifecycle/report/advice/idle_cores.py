@@ -6,9 +6,10 @@ import math
 from bisect import bisect_left
 from typing import NamedTuple
 
-from airflow_spark_lifecycle.report.advice.advice import Advice, Kind, duration
+from airflow_spark_lifecycle.report.advice.advice import Advice, Kind
 from airflow_spark_lifecycle.report.advice.complete_run import LEAST_SHARE, CompleteRun
 from airflow_spark_lifecycle.report.advice.pods import pod_of
+from airflow_spark_lifecycle.report.text import duration
 
 _MOST_BUSY = 0.5
 # Every job's executors wait while its driver loads classes and plans the first query.

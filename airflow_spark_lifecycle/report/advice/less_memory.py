@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from airflow_spark_lifecycle.model.pod_memory import Part, PodMemory, Role
 from airflow_spark_lifecycle.report.advice.advice import Advice, Kind, amount
 from airflow_spark_lifecycle.report.advice.complete_run import LEAST_SHARE, CompleteRun
 from airflow_spark_lifecycle.report.advice.pods import (
@@ -14,6 +13,7 @@ from airflow_spark_lifecycle.report.advice.pods import (
     usage_of,
 )
 from airflow_spark_lifecycle.report.spark_metrics import Memory
+from airflow_spark_lifecycle.spark.pod_memory import Part, PodMemory, Role
 
 # Spark's default. It starts with 450 MiB, but leaves tasks next to nothing of that.
 _LEAST_HEAP_MIB = 1024

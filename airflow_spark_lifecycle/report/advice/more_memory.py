@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
-from airflow_spark_lifecycle.model.pod_memory import Part, PodMemory, Role
 from airflow_spark_lifecycle.report.advice.advice import Advice, Kind, amount
 from airflow_spark_lifecycle.report.advice.pods import peaks_of, pod_of, properties, round_up, usage_of
 from airflow_spark_lifecycle.report.measured_run import MeasuredRun
+from airflow_spark_lifecycle.spark.pod_memory import Part, PodMemory, Role
 
 # A JVM touches all of its heap sooner or later, so what is left is measured against the overhead, not the pod.
 _LEAST_FREE_OVERHEAD = 0.1

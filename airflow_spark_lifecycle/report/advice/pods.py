@@ -6,9 +6,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-from airflow_spark_lifecycle.model.pod_memory import Part, PodMemory, Role, format_size, read_pod_memory
 from airflow_spark_lifecycle.report.measured_run import MeasuredRun, RoleUsage
 from airflow_spark_lifecycle.report.spark_metrics import Memory
+from airflow_spark_lifecycle.spark.pod_memory import Part, PodMemory, Role, format_size, read_pod_memory
 
 RESERVED_HEAP_MIB = 300
 """Spark keeps this much of a heap out of execution and storage memory."""

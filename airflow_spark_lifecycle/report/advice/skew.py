@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from airflow_spark_lifecycle.report.advice.advice import Advice, Kind, duration, named
+from airflow_spark_lifecycle.report.advice.advice import Advice, Kind, named
 from airflow_spark_lifecycle.report.advice.complete_run import CompleteRun
 from airflow_spark_lifecycle.report.spark_metrics import Stage
+from airflow_spark_lifecycle.report.text import duration
 
 _LEAST_TASKS = 3
 # An executor's first task can take several seconds just to load classes and start Python.

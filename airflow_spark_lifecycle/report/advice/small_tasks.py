@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 
-from airflow_spark_lifecycle.report.advice.advice import Advice, Kind, duration, named
+from airflow_spark_lifecycle.report.advice.advice import Advice, Kind, named
 from airflow_spark_lifecycle.report.advice.complete_run import CompleteRun
 from airflow_spark_lifecycle.report.spark_metrics import Stage
+from airflow_spark_lifecycle.report.text import duration
 
 _MIB = 2**20
 _LEAST_TASKS = 1000

@@ -11,15 +11,16 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from airflow_spark_lifecycle.backends.manifest import SparkApplicationBuilder, section
-from airflow_spark_lifecycle.backends.native.application import SHIPPED_FILES_DIR
+from airflow_spark_lifecycle.backends.builder import SparkApplicationBuilder, editor_for
 from airflow_spark_lifecycle.backends.native.builder import DriverPodBuilder, plan_driver
-from airflow_spark_lifecycle.backends.native.conf import excluded_steps, merged_conf, split
-from airflow_spark_lifecycle.backends.native.draft import MAX_BYTES
+from airflow_spark_lifecycle.backends.native.conf import excluded_steps, merged_conf
 from airflow_spark_lifecycle.backends.native.version import spark_version
 from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.inputs.worker_files import MAX_BYTES, SHIPPED_FILES_DIR
 from airflow_spark_lifecycle.kube.resources import dig
+from airflow_spark_lifecycle.parsing.editing import section
 from airflow_spark_lifecycle.report import listener
+from airflow_spark_lifecycle.spark.properties import split
 
 LISTENERS = "spark.extraListeners"
 CLASS_PATH = "spark.driver.extraClassPath"
@@ -59,7 +60,7 @@ def in_driver_pod(builder: DriverPodBuilder, namespace: str) -> DriverPodBuilder
 
 def in_manifest(builder: SparkApplicationBuilder) -> SparkApplicationBuilder:
     manifest = copy.deepcopy(builder.manifest)
-    editor = builder.backend.editor(manifest)
+    editor = editor_for(builder.backend, manifest)
     conf = {key: str(value) for key, value in editor.conf.items() if value is not None}
     _check_version(str(dig(editor.spec, *editor.version_path)))
     _check_java_options(editor.spec)

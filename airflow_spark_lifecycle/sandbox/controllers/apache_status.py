@@ -2,7 +2,7 @@
 
 import pendulum
 
-from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.kube.resources import Object, dig
 from airflow_spark_lifecycle.sandbox.controllers.spark_submit import K8S
 

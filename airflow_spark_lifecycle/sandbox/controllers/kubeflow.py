@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 
 import pendulum
 
-from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.kube.api_errors import Conflict, KubeError
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.resources import PODS, SERVICES, Object, Ref, dig, is_deleting, labels_of

@@ -7,14 +7,15 @@ from functools import cache
 from airflow import DAG
 
 from airflow_spark_lifecycle import SparkApplicationSensor
-from airflow_spark_lifecycle.backends.manifest import SparkApplicationBuilder, add_tracking_metadata
+from airflow_spark_lifecycle.backends.builder import SparkApplicationBuilder
 from airflow_spark_lifecycle.backends.protocol import Submission
 from airflow_spark_lifecycle.backends.registry import NATIVE, operator_for
+from airflow_spark_lifecycle.backends.tracking import add_tracking_metadata
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS
 from airflow_spark_lifecycle.model import metadata_keys
-from airflow_spark_lifecycle.model.pod_memory import PodMemory
 from airflow_spark_lifecycle.operators.base import PreparedJob, SubmittingOperator
+from airflow_spark_lifecycle.spark.pod_memory import PodMemory
 from tests.simulation.cluster.store import NAMESPACE
 
 DAG_ID, OTHER_DAG_ID, RUN_ID, JOB_ID, SENSOR_ID = "dag", "other", "run", "job", "sensor"

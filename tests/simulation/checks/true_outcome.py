@@ -7,7 +7,7 @@ from airflow_spark_lifecycle.errors import Superseded
 from airflow_spark_lifecycle.exceptions import SparkTaskError
 from airflow_spark_lifecycle.hooks.blocking import Interrupted
 from airflow_spark_lifecycle.kube.api_errors import KubeError
-from airflow_spark_lifecycle.kube.client import DEFAULT_PATIENCE_SECONDS
+from airflow_spark_lifecycle.kube.client import DEFAULT_TIMEOUT_SECONDS
 from tests.simulation.airflow_model.dag import JOB_ID, ManifestMissing
 from tests.simulation.airflow_model.worker import AirflowUnreachable
 from tests.simulation.checks import endings
@@ -90,7 +90,7 @@ class TrueOutcome:
             excuses = {Excuse.MANIFEST_UNREADABLE: None if is_saved else seconds_up(worker.started_at, now)}
         elif isinstance(error, KubeError):
             excuses = {
-                Excuse.OUTAGE_OUTLASTS_SUBMISSION: world.network.since_outage(now, DEFAULT_PATIENCE_SECONDS - 60),
+                Excuse.OUTAGE_OUTLASTS_SUBMISSION: world.network.since_outage(now, DEFAULT_TIMEOUT_SECONDS - 60),
                 Excuse.WRITES_BLOCKED: since_writes_were_blocked(world, now),
             }
         elif isinstance(error, Superseded):

@@ -1,0 +1,1 @@
+"""The Apache Spark Kubernetes operator: `spark.apache.org`."""

@@ -1,0 +1,70 @@
+"""Builds the SparkApplication that is submitted, with the editor of its Spark operator."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from airflow_spark_lifecycle.backends.apache.backend import Apache
+from airflow_spark_lifecycle.backends.apache.editor import ApacheEditor
+from airflow_spark_lifecycle.backends.kubeflow.backend import Kubeflow
+from airflow_spark_lifecycle.backends.kubeflow.editor import KubeflowEditor
+from airflow_spark_lifecycle.backends.manifest.backend import ManifestBackend
+from airflow_spark_lifecycle.backends.manifest.editor import ManifestEditor
+from airflow_spark_lifecycle.backends.manifest.run_secrets import RunSecrets
+from airflow_spark_lifecycle.backends.protocol import Submission, TrackingMetadata
+from airflow_spark_lifecycle.backends.stackable.backend import Stackable
+from airflow_spark_lifecycle.backends.stackable.editor import StackableEditor
+from airflow_spark_lifecycle.backends.tracking import add_active_deadline, add_tracking_metadata
+from airflow_spark_lifecycle.kube.resources import SECRETS, Object
+from airflow_spark_lifecycle.model import metadata_keys
+from airflow_spark_lifecycle.spark.pod_memory import Part, PodMemory, Role
+from airflow_spark_lifecycle.spark.settings import Setting
+
+_EDITORS: dict[type[ManifestBackend], type[ManifestEditor]] = {
+    Kubeflow: KubeflowEditor,
+    Apache: ApacheEditor,
+    Stackable: StackableEditor,
+}
+
+
+def editor_for(backend: ManifestBackend, manifest: Object) -> ManifestEditor:
+    """Kept apart from the backend, so that following a job loads none of what builds one."""
+    return _EDITORS[type(backend)](manifest)
+
+
+@dataclass(frozen=True, slots=True)
+class SparkApplicationBuilder:
+    backend: ManifestBackend
+    manifest: Object = field(repr=False)
+    secrets: RunSecrets = field(default_factory=RunSecrets)
+    optional_fields: frozenset[str] = frozenset()
+
+    def build(self, tracking: TrackingMetadata) -> Submission:
+        body = copy.deepcopy(self.manifest)
+        if self.backend.is_vendors:
+            # Otherwise a sweeper would look for these pods' application in the wrong group, and stop them as orphans.
+            group, _, version = self.backend.resource.api_version.partition("/")
+            tracking = replace(tracking, labels={**tracking.labels, metadata_keys.API_LABEL: f"{version}.{group}"})
+        editor = editor_for(self.backend, body)
+        secrets = self.secrets.add_to(editor, tracking)
+        add_tracking_metadata(body, tracking, hold=tracking.hold and self.backend.holds_application)
+        if key := tracking.annotations.get(metadata_keys.MASKING_KEY_ANNOTATION):
+            # A sensor may be given the driver alone.
+            editor.add_properties({f"spark.kubernetes.driver.annotation.{metadata_keys.MASKING_KEY_ANNOTATION}": key})
+        if tracking.active_deadline_seconds and (template := editor.driver_template()) is not None:
+            add_active_deadline(template, tracking.active_deadline_seconds)
+        optional_fields = self.optional_fields | editor.optional_fields | self.backend.prepare(body, tracking)
+        return Submission(body, [(SECRETS, each) for each in secrets], optional_fields)
+
+    def read_setting(self, name: str) -> Setting:
+        return self.backend.read_setting(self.manifest, name)
+
+    def pod_memory(self, role: Role) -> PodMemory:
+        return self.backend.pod_memory(self.manifest, role)
+
+    def with_memory(self, role: Role, part: Part, mebibytes: int) -> Self:
+        manifest = copy.deepcopy(self.manifest)
+        self.backend.set_memory(manifest, role, part, mebibytes)
+        return replace(self, manifest=manifest)

@@ -1,1 +1,0 @@
-"""Writes a profile, variables and shipped files into each Spark operator's manifest."""

@@ -1,0 +1,1 @@
+"""The Kubeflow Spark operator: `sparkoperator.k8s.io`."""

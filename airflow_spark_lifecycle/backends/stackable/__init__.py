@@ -1,0 +1,1 @@
+"""The Stackable operator for Apache Spark: `spark.stackable.tech`."""

@@ -1,0 +1,63 @@
+"""An Airflow connection, as plain data."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.inputs.connections.keys import FALSE, TRUE, Keys
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Connection:
+    conn_id: str
+    conn_type: str = ""
+    host: str = ""
+    port: str = ""
+    schema: str = ""
+    login: str = ""
+    password: str = ""
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def base_type(self) -> str:
+        """A URI that was written for SQLAlchemy also names a driver, as in `mssql+pymssql://`."""
+        name = self.conn_type.partition("+")[0]
+        return {"postgresql": "postgres", "s3": "aws"}.get(name, name)
+
+    def variable(self, suffix: str) -> str:
+        """Such as `SALES_DB_USER` for the connection `sales-db`. A shell drops variables with any other characters."""
+        prefix = re.sub(r"[^A-Za-z0-9]", "_", self.conn_id).upper()
+        return f"{'_' if prefix[0].isdigit() else ''}{prefix}_{suffix}"
+
+    def option(self, *path: str) -> str:
+        """The text at this path in the extra, or an empty one."""
+        value: Any = self.extra
+        for key in path:
+            value = value.get(key) if isinstance(value, Mapping) else None
+        if isinstance(value, Mapping | list):
+            raise self.error(f"{'.'.join(path)} in its extra must be a string.")
+        return "" if value is None else str(value).strip()
+
+    def flag(self, key: str) -> bool | None:
+        """None if the extra says neither yes nor no."""
+        text = self.option(key).lower()
+        return True if re.fullmatch(TRUE, text) else False if re.fullmatch(FALSE, text) else None
+
+    def check(self, keys: Keys) -> None:
+        if problem := keys.problem(self.extra):
+            raise self.error(problem)
+
+    def error(self, problem: str) -> ManifestError:
+        return ManifestError(f"The connection {self.conn_id!r} can't be given to the job: {problem}")
+
+
+def parse_extra(text: str | None) -> dict[str, Any] | None:
+    """None if it is no JSON object. Airflow's `extra_dejson` takes that for an empty extra, and so loses every key."""
+    try:
+        extra = json.loads((text or "").strip() or "{}")
+    except (ValueError, RecursionError):
+        return None
+    return extra if isinstance(extra, dict) else None

@@ -1,0 +1,34 @@
+"""Turns a file of Spark SQL into a PySpark program that runs it."""
+
+import base64
+import json
+import zlib
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import PurePath
+
+from airflow_spark_lifecycle.inputs.sql.statements import split_statements
+
+__all__ = ["SqlJob", "sql_files"]
+
+_MAIN = "spark_lifecycle_sql.py"
+
+
+@dataclass(frozen=True, slots=True)
+class SqlJob:
+    main: str
+    """The name of the file to run, with no arguments."""
+    files: dict[str, bytes] = field(repr=False)
+
+
+def sql_files(name: str, sql_text: str) -> SqlJob:
+    """`name` is the SQL file's, for messages. `sql_text` is already rendered."""
+    name = PurePath(name).name
+    statements = json.dumps(split_statements(name, sql_text), ensure_ascii=False).encode(errors="surrogatepass")
+    # As a literal, a file with many tabs or backslashes would outgrow its Secret.
+    packed = base64.b85encode(zlib.compress(statements))
+    runner = files(__name__).joinpath("runner.py").read_text(encoding="utf-8")
+    # With the statements inside it, the program has no file to look for, wherever a backend mounts it.
+    # They get a line of their own, because a traceback quotes the line of the call.
+    program = f"{runner}\n\nSTATEMENTS = unpacked({packed!r})\nmain({name!r}, STATEMENTS)\n"
+    return SqlJob(_MAIN, {_MAIN: program.encode()})
