@@ -39,6 +39,8 @@ NEIGHBOUR = """
 import os, re, sys, urllib.parse, urllib.request
 
 ui, job, stage = sys.argv[1:]
+settings = urllib.request.urlopen(f"{ui}/environment/").read().decode()
+print("property shown:", "spark.shop.key" in settings, "value shown:", "n0de" + "-Pa55" in settings, flush=True)
 for page, target, number in (("jobs", "job", job), ("stages", "stage", stage)):
     html = urllib.request.urlopen(f"{ui}/{page}/").read().decode()
     print(page, "shown:", "Active " + page.title() in html, flush=True)
@@ -80,6 +82,7 @@ def test_another_pod_can_see_the_ui_but_neither_kill_nor_register(world, tmp_pat
     }
     arguments = {
         "application": tmp_path / "job.py",
+        "application_args": [PASSWORD],
         "image": world.tier.spark_image,
         "service_account": "spark",
         "num_executors": 1,
@@ -93,6 +96,7 @@ def test_another_pod_can_see_the_ui_but_neither_kill_nor_register(world, tmp_pat
             "spark.executor.extraJavaOptions": f"{QUICK_START} -Dshop.pin={PASSWORD}",
             "spark.executorEnv.SHOP": PASSWORD,
             "spark.ssl.keyPassword": PASSWORD,
+            "spark.shop.key": PASSWORD,
         },
         "kubernetes_conn_id": world.connections["worker"],
     }
@@ -115,6 +119,7 @@ def test_another_pod_can_see_the_ui_but_neither_kill_nor_register(world, tmp_pat
     assert "active jobs: 1 executors: 1\n" in task.log
     assert "jobs shown: True" in said
     assert "stages shown: True" in said
+    assert "property shown: True value shown: False" in said
     assert "SaslException" in said
     assert f"the executor has {PASSWORD[::-1]} and {PASSWORD[::-1]}" in task.log
     keys = [base64.b64decode(value).decode() for key, value in secret["data"].items() if "auth" in key]
