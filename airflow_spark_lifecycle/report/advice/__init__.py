@@ -1,4 +1,4 @@
-"""What to change so that a job costs less, ends sooner, or doesn't run out of memory. docs/advice.md has the rules."""
+"""What to change so that a job costs less, ends sooner, or doesn't run out of memory. docs/report.md has the rules."""
 
 from __future__ import annotations
 
