@@ -5,15 +5,14 @@ BIN := $(CURDIR)/$(VENV)/bin
 INSTALLED := $(VENV)/installed
 # The tests mostly wait, so more workers than cores pay off.
 PYTEST := $(BIN)/pytest --dist loadgroup
-OWN_TIERS := --ignore=tests/live --ignore=tests/node --ignore=tests/failures --ignore=tests/pipeline \
-	--ignore=tests/advice --ignore=tests/browser
 
 # Without cached bytecode, each of the many Airflow processes would compile Airflow anew.
 unexport PYTHONDONTWRITEBYTECODE
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: demo demo-node lint test test-fast test-slow test-backends test-live test-load test-outage test-node test-failures test-pipeline test-advice test-browser listener test-cluster test-install test-matrix test-spark simulate captures bench
+.PHONY: demo demo-node lint test test-fast test-slow test-system test-cluster test-install test-matrix test-spark \
+	listener simulate captures bench
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'
@@ -27,7 +26,7 @@ demo: $(INSTALLED)
 	@PATH="$(BIN):$$PATH" bash scripts/demo.sh
 
 demo-node: $(INSTALLED)
-	@$(BIN)/python -m tests.node.demo
+	@$(BIN)/python -m tests.system.node.demo
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -36,44 +35,32 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 test: $(INSTALLED)
-	$(PYTEST) -n 6 $(OWN_TIERS) -m 'not slow' --backends kubeflow,native $(ARGS)
+	$(PYTEST) -n 6 --ignore=tests/system -m 'not slow' --backends kubeflow,native $(ARGS)
 
 test-fast: $(INSTALLED)
-	$(PYTEST) -n 2 $(OWN_TIERS) --no-server -m 'not (slow or batch)' $(ARGS)
+	$(PYTEST) -n 2 --ignore=tests/system --no-server -m 'not (slow or batch)' $(ARGS)
 
+# What `make test` leaves out: the other two backends' scenarios, and the slow tests.
 test-slow: $(INSTALLED)
-	$(PYTEST) -n 4 $(OWN_TIERS) -m slow $(ARGS)
-
-test-backends: $(INSTALLED)
 	$(PYTEST) -n 6 tests/scenarios -m 'not slow' --backends apache,stackable $(ARGS)
+	$(PYTEST) -n 4 --ignore=tests/system -m slow $(ARGS)
 
-test-live: $(INSTALLED)
-	$(PYTEST) tests/live $(ARGS)
-
-test-load: $(INSTALLED)
-	$(BIN)/python -m tests.live.load $(ARGS)
-
-test-outage: $(INSTALLED)
-	$(BIN)/python -m tests.live.outage
-
-test-node: $(INSTALLED)
+test-system: $(INSTALLED)
+ifneq ($(filter $(SUITE),live browser),)
+	$(PYTEST) tests/system/$(SUITE) $(ARGS)
+else ifneq ($(filter $(SUITE),load outage),)
+	$(BIN)/python -m tests.system.live.$(SUITE) $(ARGS)
+else ifneq ($(filter $(SUITE),failures pipeline advice),)
+	$(PYTEST) --tier node tests/system/$(SUITE) $(ARGS)
+else ifeq ($(SUITE),node)
 	$(PYTEST) -n 4 --tier node tests/scenarios -m 'not (alone or slow)' $(ARGS)
-	$(PYTEST) --tier node tests/node tests/scenarios -m 'alone or slow' $(ARGS)
-
-test-failures: $(INSTALLED)
-	$(PYTEST) --tier node tests/failures $(ARGS)
-
-test-pipeline: $(INSTALLED)
-	$(PYTEST) --tier node tests/pipeline $(ARGS)
-
-test-advice: $(INSTALLED)
-	$(PYTEST) --tier node tests/advice $(ARGS)
-
-test-browser: $(INSTALLED)
-	$(PYTEST) tests/browser $(ARGS)
+	$(PYTEST) --tier node tests/system/node tests/scenarios -m 'alone or slow' $(ARGS)
+else
+	$(error Set SUITE to live, browser, load, outage, node, failures, pipeline or advice)
+endif
 
 listener: $(INSTALLED)
-	$(BIN)/python -m tests.listener.build $(ARGS)
+	$(BIN)/python -m tests.report.listener.build $(ARGS)
 
 test-cluster: $(INSTALLED)
 	$(PYTEST) --tier cluster --namespace '$(NAMESPACE)' tests/scenarios $(ARGS)
@@ -86,8 +73,8 @@ test-matrix: $(INSTALLED)
 
 # Each PySpark gets a folder of its own, which comes before the installed one on the path.
 SPARK_VERSIONS ?= 3.5.10 4.0.5 4.3.0
-SPARK_TESTS ?= tests/native/test_against_spark_submit.py tests/native/test_real_driver.py \
-	tests/manifests/test_secrets.py tests/listener/test_lines.py tests/listener/test_shipped_job.py
+SPARK_TESTS ?= tests/backends/native/test_against_spark_submit.py tests/backends/native/test_real_driver.py \
+	tests/manifests/test_secrets.py tests/report/listener/test_lines.py tests/report/listener/test_shipped_job.py
 
 test-spark: $(INSTALLED)
 	for version in $(SPARK_VERSIONS); do \

@@ -7,7 +7,7 @@ from collections import Counter, deque
 
 from benchmarks.common import load, say, stage_in
 from benchmarks.waiting import Applications, add_executors, trial
-from tests.kube.executor_pods import exited, running
+from tests.support.executor_pods import exited, running
 from tests.support.sandbox import control_plane
 
 # One executor exits and is deleted, and another is created and runs. A deletion is an update and then a removal.

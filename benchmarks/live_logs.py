@@ -11,7 +11,7 @@ import time
 import psutil
 
 from benchmarks.common import load, require, say
-from tests.live import logs, loop_probe, many
+from tests.system.live import logs, loop_probe, many
 
 _BURSTS, _BURST_LINES = 10, 40
 _SMALL_LINES = 1 + _BURSTS * _BURST_LINES

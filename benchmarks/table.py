@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from tests.live.loop_probe import SHORTEST_STALL_SECONDS
+from tests.system.live.loop_probe import SHORTEST_STALL_SECONDS
 
 _FLAT_BYTES = 50 * 10**6
 _BLOCKED_SECONDS = 0.2

@@ -14,7 +14,7 @@ from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.outcome import Record
 from benchmarks.common import load, require, say, stage_in
 from benchmarks.contenders.pipe import contender
-from tests.kube.executor_pods import ScriptedExecutors, running
+from tests.support.executor_pods import ScriptedExecutors, running
 from tests.support.sandbox import control_plane
 from tests.support.stage import in_parallel
 

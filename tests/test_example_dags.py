@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 PI = r"Pi is roughly 3\."
 PRINTS = {"spark_decorator": "The commonest word is 'to', 4 times.", "spark_sweeper": None}
-# It needs PostgreSQL and S3, so tests/pipeline runs it.
+# It needs PostgreSQL and S3, so tests/system/pipeline runs it.
 PIPELINE = "spark_pipeline"
 
 

@@ -11,8 +11,8 @@ from airflow.sdk import task
 
 from airflow_spark_lifecycle import SparkNativeOperator, SparkProfile
 from airflow_spark_lifecycle.sandbox.node.sources import field_value
-from tests.manifests.test_inputs import MAIN_FIELDS, driver_of, env_of, every_operator, submitted
-from tests.switching.offline import KUBEFLOW, sent
+from tests.support.manifests import MAIN_FIELDS, driver_of, env_of, every_operator, submitted
+from tests.support.offline import KUBEFLOW, sent
 
 PROFILE = SparkProfile(image="spark:4.0.1")
 NATIVE = {"task_id": "job", "namespace": "jobs", "profile": PROFILE}

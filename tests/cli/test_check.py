@@ -10,7 +10,8 @@ from kubernetes.config import incluster_config
 from airflow_spark_lifecycle.cli import connection
 from airflow_spark_lifecycle.cli.accounts import missing_for
 from airflow_spark_lifecycle.cli.roles import Account, permissions_for
-from airflow_spark_lifecycle.kube.resources import Ref, Resource
+from airflow_spark_lifecycle.kube.resources import Ref
+from tests.cli.findings import ACCOUNTS, finding, statuses
 from tests.support.gateway import without_api
 from tests.support.proxy import FaultProxy
 from tests.support.tiers import rules_of
@@ -19,16 +20,6 @@ from tests.sweeper.site import shipped
 
 RBAC = "rbac.authorization.k8s.io/v1"
 KUBEFLOW = "sparkoperator.k8s.io"
-ACCOUNTS = Resource("v1", "serviceaccounts", "ServiceAccount")
-
-
-def statuses(result, component=""):
-    return {each["check"]: each["status"] for each in result.json["checks"] if each["check"].startswith(component)}
-
-
-def finding(result, component):
-    [found] = [each for each in result.json["checks"] if each["check"].startswith(component)]
-    return found
 
 
 @pytest.fixture

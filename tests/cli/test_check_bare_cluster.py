@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from airflow_spark_lifecycle.cli.helm_chart import read_release
-from tests.cli.test_check import finding, statuses
+from tests.cli.findings import finding, statuses
 from tests.support import tiers
 from tests.support.sandbox import OWN_KUBEFLOW_CRD, control_plane, new_namespace
 from tests.support.waiting import eventually

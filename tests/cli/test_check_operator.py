@@ -4,7 +4,7 @@ import pytest
 
 from airflow_spark_lifecycle.backends.registry import OPERATORS
 from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, JOBS, PODS, SERVICES
-from tests.cli.test_check import ACCOUNTS, finding, statuses
+from tests.cli.findings import ACCOUNTS, finding, statuses
 from tests.support.proxy import FaultProxy, answer, drop_reply
 from tests.support.waiting import PATIENCE_SECONDS, eventually
 from tests.sweeper.conftest import later

@@ -9,8 +9,7 @@ from airflow_spark_lifecycle.kube.resources import NAMESPACES, PODS, Ref, Resour
 from airflow_spark_lifecycle.model.metadata_keys import DRIVER_FINALIZER
 from tests.scenarios.jobs import Job
 from tests.support.waiting import eventually
-from tests.sweeper.site import BACKENDS
-from tests.sweeper.test_watch import watching
+from tests.sweeper.site import BACKENDS, watching
 
 BINDINGS = Resource("rbac.authorization.k8s.io/v1", "rolebindings", "RoleBinding")
 

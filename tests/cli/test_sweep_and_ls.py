@@ -14,7 +14,7 @@ from kubernetes.config import incluster_config
 from airflow_spark_lifecycle.cli import connection
 from airflow_spark_lifecycle.kube.resources import PODS, finalizers_of
 from airflow_spark_lifecycle.model import metadata_keys
-from tests.kube.executor_pods import executor_pod
+from tests.support.executor_pods import executor_pod
 from tests.support.gateway import ANSWERS
 from tests.support.proxy import FaultProxy, answer
 

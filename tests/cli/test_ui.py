@@ -1,4 +1,4 @@
-"""Why `ui` can't open a Spark UI. Opening one needs a real kubelet, and is tested in `tests/node/`."""
+"""Why `ui` can't open a Spark UI. Opening one needs a real kubelet, and is tested in `tests/system/node/`."""
 
 import socket
 

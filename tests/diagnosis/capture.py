@@ -2,7 +2,7 @@
 
     make captures ARGS='udf-error executor-heap'
 
-It needs what `make test-node` needs.
+It needs what `make test-system SUITE=node` needs.
 """
 
 import argparse
@@ -31,13 +31,13 @@ from airflow_spark_lifecycle.model.metadata_keys import DRIVER_CONTAINER, EXECUT
 from airflow_spark_lifecycle.sandbox.cluster import Sandbox
 from airflow_spark_lifecycle.sandbox.node import spark_image
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
+from tests.backends.native.planning import SUBMISSION_ID, create
 from tests.diagnosis.failures import FAILURES, STALLS, WITH_ROOM_FOR_ONE_POD
 from tests.diagnosis.real_jobs import JOBS, allow_one_pod, small_and_quick
 from tests.diagnosis.replay import CAPTURES
-from tests.native.planning import SUBMISSION_ID, create
-from tests.node.cluster import Node, images, running_node
 from tests.support.sandbox import new_namespace, sandbox
 from tests.support.waiting import until
+from tests.system.node.cluster import Node, images, running_node
 
 DULL_LINE = re.compile(
     r"(?P<frame>\tat (?!Totals|Buffers|Pool|Native\.|\S+JavaMainApplication))"
@@ -181,7 +181,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=[*FAILURES, *STALLS], help="by default, all")
     parser.add_argument("--sandbox", action="store_true", help="needs no root, for jobs that have no executors")
-    parser.add_argument("--node", help="the name of a running node to use, from `python -m tests.node.cluster up`")
+    parser.add_argument(
+        "--node", help="the name of a running node to use, from `python -m tests.system.node.cluster up`"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - {*FAILURES, *STALLS}:
         parser.error(f"failures.py has no {', '.join(sorted(unknown))}")

@@ -3,9 +3,9 @@
 import zipfile
 from pathlib import Path
 
-from tests.native.spark_submit import QUICK_START
-from tests.node.javac import compile_java
+from tests.backends.native.spark_submit import QUICK_START
 from tests.support.waiting import eventually
+from tests.system.node.javac import compile_java
 
 JOBS = Path(__file__).parent / "jobs"
 SMALL = {"service_account": "spark", "driver_memory": "512m", "executor_memory": "512m", "num_executors": 1}

@@ -11,23 +11,12 @@ from airflow_spark_lifecycle.executors.stalls import Evidence, find_stalls, over
 from airflow_spark_lifecycle.model.outcome import Cause, Outcome
 from airflow_spark_lifecycle.model.verdict import out_of_time
 from airflow_spark_lifecycle.model.wait_spec import JobOptions
+from tests.diagnosis.expected import RIGHT_STALLS
 from tests.diagnosis.failures import STALLS
 from tests.diagnosis.replay import diagnosed, executors_of, log_of, pod_of
 
 NOW = pendulum.datetime(2100, 1, 1)
 LIMITS = JobOptions(startup_seconds=600, queue_seconds=3600, exit_seconds=90)
-
-QUOTA = ("timed_out", "executor_refused", 3600, "(exceeded quota: pods, requested: pods=1, used", "ResourceQuota")
-# The state, the cause, the limit, and parts of the message and of the advice.
-RIGHT = {
-    "unschedulable": ("timed_out", "executor_queue_timeout", 3600, "didn't match Pod's node affinity", "node selector"),
-    "bad-image": ("failed", "executor_start_failed", 0, 'image "node.test/spark:typo" is not present', "name and tag"),
-    "quota": QUOTA,
-    "quota-json": QUOTA,
-    "lasting-thread": ("failed", "exit_timeout", 90, "Spark has stopped, but the driver is still running.", "daemons"),
-    "python-throws": ("failed", "exit_timeout", 90, "py:10. From its log: ValueError: expected 24 rows", "that line"),
-    "java-throws": ("failed", "exit_timeout", 90, "Pool.java:8. From its log: java.lang.IllegalState", "thread pools"),
-}
 
 
 def evidence(name, *more_lines):
@@ -46,7 +35,7 @@ def error_of(name, end_state_of):
 
 @pytest.mark.parametrize("name", STALLS)
 def test_it_ends_at_its_limit(name):
-    state, cause, seconds, says, advises = RIGHT[name]
+    state, cause, seconds, says, advises = RIGHT_STALLS[name]
     stalls = find_stalls(evidence(name), LIMITS)
 
     outcome = error_of(name, lambda stall: stall.end_state(NOW)).outcome
@@ -60,7 +49,7 @@ def test_it_ends_at_its_limit(name):
 
 @pytest.mark.parametrize("name", STALLS)
 def test_the_tasks_own_timeout_says_why(name):
-    *_, says, advises = RIGHT[name]
+    *_, says, advises = RIGHT_STALLS[name]
 
     outcome = error_of(name, lambda stall: out_of_time(NOW, NOW)).outcome
 

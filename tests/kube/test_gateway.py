@@ -12,8 +12,8 @@ from airflow_spark_lifecycle.kube.permissions import Permission, Permissions
 from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, NETWORK_POLICIES, PODS, Ref, Resource, Selector
 from airflow_spark_lifecycle.kube.watch import Scope, list_and_watch
 from airflow_spark_lifecycle.sandbox.stand_in import Mirror, client_for
-from tests.kube.log_files import Kubelet, output_at_the_end
 from tests.support.gateway import ANSWERS, shorten_pauses, without_api
+from tests.support.log_files import Kubelet, output_at_the_end
 from tests.support.proxy import FaultProxy, answer, close, from_gateway
 from tests.support.stage import APPLICATIONS
 from tests.support.waiting import until

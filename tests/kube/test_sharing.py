@@ -17,11 +17,8 @@ from airflow_spark_lifecycle.model.wait_spec import WaitSpec
 from tests.support.proxy import after, answer, expire, reset, silence
 from tests.support.sandbox import new_namespace
 from tests.support.stage import NODE, Stage, in_parallel
+from tests.support.triggerer import open_watches
 from tests.support.waiting import until
-
-
-def open_watches(proxy):
-    return Counter((each.namespace, each.resource) for each in proxy.seen(verb="watch", is_open=True, status=200))
 
 
 async def all_waiting(triggerer, jobs):

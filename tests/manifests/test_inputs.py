@@ -9,20 +9,13 @@ from airflow import DAG
 
 from airflow_spark_lifecycle import ManifestError, SparkApplicationOperator, SparkProfile
 from airflow_spark_lifecycle.kube.resources import dig
-from airflow_spark_lifecycle.sandbox.controllers import apache_submission, kubeflow_submission, stackable_submission
-from tests.native.planning import AWKWARD
-from tests.native.test_profile import GPU, SPOT, TEAM
-from tests.sql.packed import statements_in
-from tests.switching.offline import APACHE, KUBEFLOW, STACKABLE, sent
+from tests.backends.native.planning import AWKWARD
+from tests.inputs.sql.packed import statements_in
+from tests.support.manifests import K8S, MAIN_FIELDS, MINIMAL, driver_of, env_of, every_operator, submitted
+from tests.support.offline import APACHE, KUBEFLOW, STACKABLE, sent
+from tests.support.profiles import GPU, SPOT, TEAM
 
-K8S = "spark.kubernetes"
 VIEW = "viewfs://shipped/files"
-MINIMAL = {
-    KUBEFLOW: {"sparkVersion": "4.0.1", "mainApplicationFile": "local:///job.py"},
-    APACHE: {"pyFiles": "local:///job.py"},
-    STACKABLE: {"sparkImage": {"productVersion": "4.0.1"}, "mainApplicationFile": "local:///job.py"},
-}
-MAIN_FIELDS = {KUBEFLOW: "mainApplicationFile", APACHE: "pyFiles", STACKABLE: "mainApplicationFile"}
 KUBEFLOWS_OWN_FIELDS = {
     "image": "mine:1",
     "serviceAccount": "mine",
@@ -33,37 +26,6 @@ KUBEFLOWS_OWN_FIELDS = {
     "tolerations": [{"key": "spot", "value": "never"}],
     "priorityClassName": "urgent",
 }
-every_operator = pytest.mark.parametrize("api_version", MINIMAL)
-
-
-@pytest.fixture
-def dag(tmp_path):
-    for name in ("jobs/etl.py", "jobs/util.py", "jobs/shop/tax.py", "rates.csv", "my rates.csv"):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(name)
-    dag = DAG("d", schedule=None)
-    dag.fileloc = str(tmp_path / "dag.py")
-    return dag
-
-
-def submitted(api_version, spec=None, *, variables=None, **arguments):
-    spec = {**MINIMAL[api_version], **(spec or {})}
-    body = {"apiVersion": api_version, "kind": "SparkApplication", "metadata": {"namespace": "jobs"}, "spec": spec}
-    return sent(SparkApplicationOperator(task_id="job", template_spec=body, **arguments), **(variables or {}))
-
-
-def driver_of(result):
-    """The pod that the sandbox's stand-in for that Spark operator would create."""
-    body = {**result.body, "metadata": {**result.body["metadata"], "uid": "uid"}}
-    if body["apiVersion"] == STACKABLE:
-        return stackable_submission.plan(body).driver
-    return (
-        apache_submission.plan(body, 0) if body["apiVersion"] == APACHE else kubeflow_submission.plan(body, "")
-    ).driver
-
-
-def env_of(pod):
-    return {each["name"]: each.get("value") for each in pod["spec"]["containers"][-1]["env"]}
 
 
 def secret_of(result, end):

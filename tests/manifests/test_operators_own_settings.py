@@ -7,8 +7,8 @@ import pytest
 from airflow_spark_lifecycle import ManifestError, SparkApplicationOperator, SparkProfile
 from airflow_spark_lifecycle.masking import secrets_in
 from airflow_spark_lifecycle.sandbox.node.launch import expand
-from tests.manifests.test_inputs import K8S, MINIMAL, driver_of, submitted
-from tests.switching.offline import KUBEFLOW, STACKABLE, sent
+from tests.support.manifests import K8S, MINIMAL, driver_of, submitted
+from tests.support.offline import KUBEFLOW, STACKABLE, sent
 
 DYNAMIC = "spark.dynamicAllocation"
 LOG4J = "-Dlog4j.configurationFile=/stackable/log_config/log4j2.properties"

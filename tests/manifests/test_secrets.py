@@ -10,13 +10,12 @@ from airflow_spark_lifecycle import ManifestError, SparkApplicationOperator, Spa
 from airflow_spark_lifecycle.compat import mask_secret
 from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS
 from airflow_spark_lifecycle.sandbox.node.launch import expand
-from tests.listener import test_shipped_job
-from tests.manifests.test_inputs import K8S, driver_of, every_operator, submitted
-from tests.native.planning import AWKWARD
-from tests.native.spark_submit import QUICK_START
+from tests.backends.native.planning import AWKWARD
+from tests.backends.native.spark_submit import QUICK_START
 from tests.scenarios.jobs import kubeflow
+from tests.support.manifests import K8S, driver_of, every_operator, submitted
+from tests.support.offline import APACHE, KUBEFLOW, STACKABLE
 from tests.support.tasks import Task
-from tests.switching.offline import APACHE, KUBEFLOW, STACKABLE
 
 PASSWORD = '$Hunter2 "it\'s" $(HOME) $$ `x` \\'
 OPTIONS = "SPARK_SUBMIT_OPTS"
@@ -35,8 +34,6 @@ seen = {
 with open(sys.argv[1], "w") as report:
     json.dump(seen, report)
 """
-
-world_of = test_shipped_job.world_of
 
 
 @pytest.fixture(autouse=True)

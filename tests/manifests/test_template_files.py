@@ -6,11 +6,9 @@ import yaml
 from airflow_spark_lifecycle import ManifestError, SparkProfile
 from airflow_spark_lifecycle.kube.resources import dig, finalizers_of
 from airflow_spark_lifecycle.model import metadata_keys
-from tests.manifests.test_inputs import K8S, dag, driver_of, every_operator, submitted
-from tests.native.test_profile import SPOT
-from tests.switching.offline import APACHE, KUBEFLOW
-
-__all__ = ["dag"]
+from tests.support.manifests import K8S, driver_of, every_operator, submitted
+from tests.support.offline import APACHE, KUBEFLOW
+from tests.support.profiles import SPOT
 
 FILE, CONTAINER = f"{K8S}.driver.podTemplateFile", f"{K8S}.driver.podTemplateContainerName"
 PROFILE = SparkProfile(image="spark:4.0.1", tolerations=[SPOT], priority_class_name="low")

@@ -19,9 +19,12 @@ CHECKS = "tests/matrix/check_airflow.py"
 SHORT_SELECTION = (
     "--backends=kubeflow",
     CHECKS,
-    "tests/switching",
-    "tests/connections",
-    "tests/kube/test_connections.py",
+    "tests/migration",
+    "tests/operators",
+    "tests/sensors",
+    "tests/tasks",
+    "tests/inputs/test_job_credentials.py",
+    "tests/hooks/test_connections.py",
     "tests/kube/test_credentials.py",
     "tests/scenarios/test_kills.py",
     "tests/scenarios/test_relaunch.py::test_the_job_is_launched_again_with_twice_the_heap",
@@ -30,8 +33,8 @@ SHORT_SELECTION = (
     "tests/scenarios/test_time_limits.py::test_the_deadline_holds_when_no_trigger_runs",
 )
 ALL_SCENARIOS = ("-n", "6", "--dist=loadgroup", "tests/scenarios")
-LIVE = ("-m", "any_airflow", "tests/live")
-FIRST_LIVE = ("-m", "any_airflow", "tests/live/test_1_tasks.py")
+LIVE = ("-m", "any_airflow", "tests/system/live")
+FIRST_LIVE = ("-m", "any_airflow", "tests/system/live/test_1_tasks.py")
 
 
 def installations(version):

@@ -17,7 +17,7 @@ from airflow_spark_lifecycle.compat import AIRFLOW_VERSION
 from airflow_spark_lifecycle.kube.resources import labels_of
 from tests.scenarios.jobs import AT_ONCE, Job, kubeflow
 from tests.support.airflow_cli import AirflowCli
-from tests.switching.conftest import world  # noqa: F401
+from tests.support.worlds import world  # noqa: F401
 
 
 def test_airflow_discovers_the_provider():

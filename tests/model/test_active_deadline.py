@@ -9,8 +9,8 @@ from airflow_spark_lifecycle.model.identity import TryToken
 from airflow_spark_lifecycle.model.observed_state import Snapshot, StateTracker
 from airflow_spark_lifecycle.model.outcome import Record
 from airflow_spark_lifecycle.model.wait_spec import WaitRole
-from tests.model.builders import application, at, exited, limited_driver
-from tests.model.test_verdict import UNKNOWN, WAIT_SPEC, result, verdict_on
+from tests.model.verdicts import UNKNOWN, WAIT_SPEC, result, verdict_on
+from tests.support.builders import application, at, exited, limited_driver
 
 RESTARTS = {"restartPolicy": {"type": "OnFailure", "onFailureRetries": 3}}
 EXPIRED = {"phase": "Failed", "reason": "DeadlineExceeded"}

@@ -3,7 +3,7 @@
 import pytest
 
 from airflow_spark_lifecycle.model.cleanup_plan import CleanupState, Step, WriteResult, due_writes, read_pod
-from tests.model.builders import application, at, exited, pod
+from tests.support.builders import application, at, exited, pod
 
 RUNNING, FINISHED = pod(), pod(phase="Succeeded", state=exited(0))
 RESTARTS = {"restartPolicy": {"type": "OnFailure", "onFailureRetries": 3}}

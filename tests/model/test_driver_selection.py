@@ -8,7 +8,7 @@ from kubernetes import client
 
 from airflow_spark_lifecycle import SparkApplicationHook
 from airflow_spark_lifecycle.model.driver import select_driver
-from tests.model.builders import driver, exited, pod
+from tests.support.builders import driver, exited, pod
 
 select = SparkApplicationHook.select_driver_pod
 STATES = {

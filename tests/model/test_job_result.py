@@ -9,7 +9,7 @@ from airflow_spark_lifecycle import compat
 from airflow_spark_lifecycle.model.job_result import JobResult, read_job_result, without_secret
 from airflow_spark_lifecycle.model.outcome import Attempt, Cause, EndState, Outcome, Record, State
 from airflow_spark_lifecycle.model.stored import EPOCH, decode, storable
-from tests.model.builders import outcome_with, result_from
+from tests.support.builders import outcome_with, result_from
 from tests.support.tasks import through_xcom
 
 

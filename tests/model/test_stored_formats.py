@@ -11,7 +11,7 @@ from airflow_spark_lifecycle.report.spark_metrics import SparkMetrics
 from airflow_spark_lifecycle.report.usage import Usage
 from airflow_spark_lifecycle.report.usage_meter import UsageAnnotation
 from airflow_spark_lifecycle.triggers.event import TriggerResult
-from tests.model.builders import application
+from tests.support.builders import application
 
 KEYS = ("22bbbd0765cdb485674e8cfce3ae6956", "3a311c7360f57ecf489e9c859559c4a2", "pi-a67fc9546a")
 TERMS = {

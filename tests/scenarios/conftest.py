@@ -6,12 +6,17 @@ from importlib import import_module
 
 import pytest
 
+from airflow_spark_lifecycle import (
+    SparkApplicationSensor,
+)
 from airflow_spark_lifecycle.backends.registry import backend_for
 from airflow_spark_lifecycle.kube.api_errors import NoSuchResource
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
 from tests.scenarios import jobs
-from tests.scenarios.jobs import Job
+from tests.scenarios.jobs import Job, native
 from tests.support import tasks
+from tests.support.proxy import FaultProxy
+from tests.support.tasks import Task
 from tests.support.world import World
 
 BACKENDS = {each.name: import_module(f"{jobs.__name__}.{each.name}") for each in pkgutil.iter_modules(jobs.__path__)}
@@ -86,3 +91,24 @@ def task_in(deferrable):
 @pytest.fixture
 def task(world, task_in):
     return partial(task_in, world)
+
+
+@pytest.fixture
+def sensor(world, deferrable):
+    def make(name, retries=0, **arguments):
+        if "operator" in world.jobs.CAN:
+            subject = {"application_name": name, "api_version": world.jobs.API_VERSION}
+        else:
+            subject = {"driver_pod_name": name}
+        defaults = {"task_id": "sensor", "kubernetes_conn_id": world.connections["worker"], "deferrable": deferrable}
+        return Task(world, lambda: SparkApplicationSensor(**{**subject, **defaults, **arguments}), retries=retries)
+
+    return make
+
+
+@pytest.fixture
+def proxy(world):
+    """The worker's way to the cluster, with the shipped Role."""
+    with FaultProxy(native.kubeconfig_of(world, "worker"), world.namespace) as proxy:
+        world.connections["worker"] = world.connection("proxied", proxy.kubeconfig)
+        yield proxy

@@ -10,19 +10,18 @@ from airflow_spark_lifecycle.executors import stall_check
 from airflow_spark_lifecycle.kube.resources import PODS, Ref
 from airflow_spark_lifecycle.lifecycle.api import list_events
 from tests.diagnosis.replay import log_of
-from tests.kube.executor_pods import ScriptedExecutors, executor_pod, exited, running
-from tests.scenarios.jobs import DRIVER, Job
-from tests.support.stage import Stage
+from tests.scenarios.jobs import Job
+from tests.support.executor_pods import executor_pod, exited, running
+from tests.support.scenes import WAIT_FOR_CUE, scripted
 from tests.support.waiting import eventually
 
-# On the real node, `make test-failures` has real executors instead.
+# On the real node, `make test-system SUITE=failures` has real executors instead.
 pytestmark = pytest.mark.tiers("sandbox")
 only_native = pytest.mark.backends("native")
 only_kubeflow = pytest.mark.backends("kubeflow")
 deferred, blocking = pytest.mark.modes("deferred"), pytest.mark.modes("blocking")
 
 NO_SUCH_NODE = {"nodeSelector": {"disk": "ssd"}}
-WAIT_FOR_CUE = DRIVER.format(on_sigterm=143, last_words=":")
 
 
 def printing(name, *, then=WAIT_FOR_CUE):
@@ -40,11 +39,6 @@ def with_running_driver(world, task):
     """The wait has yet to begin, so that a short limit doesn't hit the driver."""
     run = task.start(paused=True)
     return run, world.driver(holds=lambda pod: pod["status"]["phase"] == "Running")
-
-
-def scripted(world, driver):
-    world.run(Stage(world.client, world.namespace).add_node())
-    return ScriptedExecutors(world.client, driver)
 
 
 def shell(script):

@@ -10,7 +10,6 @@ from airflow_spark_lifecycle import SparkApplicationSensor
 from airflow_spark_lifecycle.kube import watch
 from airflow_spark_lifecycle.kube.client import Client
 from tests.scenarios.jobs import native
-from tests.scenarios.test_relaunch import end_drivers, failing_as
 from tests.support.gateway import (
     ANSWERS,
     OUTAGES,
@@ -20,6 +19,7 @@ from tests.support.gateway import (
     shorten_pauses,
 )
 from tests.support.proxy import FaultProxy, answer, before, reset
+from tests.support.scenes import end_drivers, failing_as
 from tests.support.tasks import Task, left_to_a_retry
 from tests.support.waiting import PATIENCE_SECONDS, eventually
 

@@ -9,6 +9,7 @@ from airflow_spark_lifecycle.compat import AirflowSkipException
 from airflow_spark_lifecycle.kube.resources import annotations_of, is_deleting
 from airflow_spark_lifecycle.model import metadata_keys
 from tests.scenarios.jobs import AT_ONCE, Job
+from tests.support.scenes import failing_to_prepare
 from tests.support.tasks import left_to_a_retry
 
 pytestmark = [pytest.mark.backends("kubeflow", "native"), pytest.mark.modes("deferred")]
@@ -95,21 +96,6 @@ def assert_the_retry_adopts(world, job):
 
     assert retry.result()["state"] == "succeeded"
     world.assert_nothing_left(drivers=1)
-
-
-def failing_to_prepare(job, error):
-    build = job.build
-
-    def prepare(context):
-        raise error
-
-    def broken():
-        operator = build()
-        operator._prepare = prepare
-        return operator
-
-    job.build = broken
-    return job.start()
 
 
 @pytest.mark.parametrize("has_store", [True, False])

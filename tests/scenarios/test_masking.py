@@ -11,7 +11,6 @@ import pytest
 from airflow_spark_lifecycle import SparkApplicationHook, SparkJobError, compat
 from airflow_spark_lifecycle.hooks import job_secrets
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, JobOptions, WaitRole, WaitSpec
-from tests.scenarios import test_sensor
 from tests.scenarios.jobs import AT_ONCE, DRIVER, Job
 from tests.support import tasks
 from tests.support.waiting import eventually
@@ -22,8 +21,6 @@ PRINTS = 'echo "connecting as $WAREHOUSE_USER with $WAREHOUSE_PASSWORD and $PIN"
 FAILS = 'echo "Traceback (most recent call last):"; echo "ValueError: $WAREHOUSE_PASSWORD $PIN"'
 LEAKY = Job(PRINTS + DRIVER.format(on_sigterm=143, last_words=FAILS))
 MASKED = "connecting as etl with *** and ***"
-
-sensor = test_sensor.sensor
 
 
 def set_password(monkeypatch, password):

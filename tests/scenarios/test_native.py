@@ -31,9 +31,10 @@ from airflow_spark_lifecycle.kube.resources import (
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.sandbox.node import machine
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
-from tests.native.spark_submit import QUICK_START, spark_submit
+from tests.backends.native.spark_submit import QUICK_START, spark_submit
 from tests.scenarios.jobs import AT_ONCE, Job, native
-from tests.support.proxy import FaultProxy, after, answer, drop_reply, silence
+from tests.support.proxy import after, drop_reply
+from tests.support.scenes import end_the_worker_at, refuse
 from tests.support.tasks import Task, left_to_a_retry
 from tests.support.waiting import eventually
 from tests.support.webhook import mutating_new_pods
@@ -43,14 +44,6 @@ blocking = pytest.mark.modes("blocking")
 
 DEPENDENTS = (SECRETS, SERVICES)
 CREATES = ["pods", *(each.plural for each in DEPENDENTS)]
-
-
-@pytest.fixture
-def proxy(world):
-    """The worker's way to the cluster, with the shipped Role."""
-    with FaultProxy(native.kubeconfig_of(world, "worker"), world.namespace) as proxy:
-        world.connections["worker"] = world.connection("proxied", proxy.kubeconfig)
-        yield proxy
 
 
 def gates(pod):
@@ -65,21 +58,6 @@ def dependents(world):
 def assert_no_mount_failed(world):
     reasons = {event["reason"] for event in world.run(world.client.list(EVENTS, world.namespace))}
     assert "FailedMount" not in reasons
-
-
-def refuse(proxy, reason, **match):
-    return proxy.rule(answer(403, reason), times=None, **match)
-
-
-def end_the_worker_at(proxy, job, resource):
-    """The create never reaches the API server."""
-
-    async def end_the_worker(exchange):
-        job.tries[-1].operator.on_kill()
-        await silence(exchange)
-
-    proxy.rule(end_the_worker, verb="create", resource=resource)
-    assert isinstance(job.start().error(), Interrupted)
 
 
 def kill_once_created(proxy, resource, job, state):

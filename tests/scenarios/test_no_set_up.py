@@ -16,19 +16,16 @@ from airflow_spark_lifecycle.model.identity import TaskTry, try_id_of
 from airflow_spark_lifecycle.model.metadata_keys import SUBMISSION_LABEL
 from airflow_spark_lifecycle.tasks import store
 from airflow_spark_lifecycle.tasks.store import VariableStore, identity_of
-from tests.scenarios import test_sensor
 from tests.scenarios.jobs import AT_ONCE, Job, kubeflow
-from tests.scenarios.test_sensor import handed_over
 from tests.support import tasks
 from tests.support.sandbox import new_namespace
+from tests.support.scenes import handed_over
 from tests.support.tasks import left_to_a_retry
 from tests.support.tiers import sandbox_at
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.backends("kubeflow"), pytest.mark.modes("blocking")]
 every_airflow = pytest.mark.parametrize("has_store", [True, False], ids=["3.3", "older"])
-
-sensor = test_sensor.sensor
 
 
 @contextlib.contextmanager

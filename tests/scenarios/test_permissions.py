@@ -1,26 +1,12 @@
 """A missing permission is found before it can do harm."""
 
-import copy
-
 import pytest
-import yaml
 
 from airflow_spark_lifecycle.kube.api_errors import Forbidden
 from tests.scenarios.jobs import AT_ONCE, Job
-from tests.support.tiers import ROLES
+from tests.support.scenes import account_without
 
 pytestmark = pytest.mark.tiers("sandbox")
-
-
-def account_without(world, role, verb, resource):
-    roles = (each for each in yaml.safe_load_all(ROLES.read_text()) if each and "rules" in each)
-    rules = next(each["rules"] for each in roles if each["metadata"]["name"] == f"spark-lifecycle-{role}")
-    split = [{**copy.deepcopy(rule), "resources": [each]} for rule in rules for each in rule["resources"]]
-    for rule in split:
-        if rule["resources"] == [resource] and verb in rule["verbs"]:
-            rule["verbs"].remove(verb)
-    kubeconfig = world.tier.add_account(world.namespace, "lacking", [rule for rule in split if rule["verbs"]])
-    return world.connection("lacking", kubeconfig)
 
 
 @pytest.mark.modes("blocking")

@@ -9,9 +9,9 @@ from airflow_spark_lifecycle import SparkApplicationOperator, SparkJobError
 from airflow_spark_lifecycle.compat import AirflowSkipException
 from airflow_spark_lifecycle.kube.resources import annotations_of
 from airflow_spark_lifecycle.model import metadata_keys
-from tests.diagnosis.replay import log_of
-from tests.scenarios.jobs import Job, kubeflow
+from tests.scenarios.jobs import kubeflow
 from tests.support.requests import requested
+from tests.support.scenes import end_drivers, failing_as
 from tests.support.tasks import Task, left_to_a_retry
 
 pytestmark = pytest.mark.tiers("sandbox")
@@ -24,21 +24,10 @@ SETTING = {
 }
 
 
-def failing_as(capture):
-    """It prints that log if it is told to exit 1."""
-    text = "\n".join(line for line in log_of(capture) if " INFO " not in line).replace("/opt/spark/shipped", "/jobs")
-    return Job(last_words=f"if [ $code = 1 ]; then cat <<'END'\n{text}\nEND\nexit 1; fi")
-
-
 def memory_of(driver):
     limits = (each.get("resources", {}).get("limits", {}) for each in driver["spec"]["containers"])
     size = next(each["memory"] for each in limits if "memory" in each)
     return int(size[:-2]) * (1024 if size.endswith("Gi") else 1)
-
-
-def end_drivers(world, *codes, first=1):
-    for number, code in enumerate(codes, start=first):
-        world.exit(world.running_driver(number), code)
 
 
 def test_the_job_is_launched_again_with_twice_the_heap(world, task, backend):

@@ -11,14 +11,14 @@ from airflow_spark_lifecycle.model.metadata_keys import USAGE_ANNOTATION
 from airflow_spark_lifecycle.report import progress, usage_recorder
 from airflow_spark_lifecycle.spark.log import METRICS_MARKER
 from tests.diagnosis.replay import log_of
-from tests.kube.executor_pods import exited, running, waiting
 from tests.scenarios.jobs import AT_ONCE, Job
-from tests.scenarios.test_executors import WAIT_FOR_CUE, scripted
+from tests.support.executor_pods import exited, running, waiting
 from tests.support.requests import requested
+from tests.support.scenes import WAIT_FOR_CUE, scripted
 from tests.support.tasks import Task
 from tests.support.waiting import eventually
 
-# On the real node, `make test-advice` has real executors and the real listener instead.
+# On the real node, `make test-system SUITE=advice` has real executors and the real listener instead.
 pytestmark = pytest.mark.tiers("sandbox")
 only_native, only_kubeflow = pytest.mark.backends("native"), pytest.mark.backends("kubeflow")
 deferred, blocking = pytest.mark.modes("deferred"), pytest.mark.modes("blocking")

@@ -3,15 +3,13 @@
 import pytest
 
 from airflow_spark_lifecycle.kube.resources import dig
-from tests.scenarios import test_native
 from tests.scenarios.jobs import AT_ONCE, Job
-from tests.scenarios.test_native import end_the_worker_at, refuse
 from tests.support.proxy import drop_reply, reset
+from tests.support.scenes import end_the_worker_at, refuse
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.backends("kubeflow"), pytest.mark.modes("blocking")]
 
-proxy = test_native.proxy
 
 PIN = {"PIN": "declared-t0ken"}
 

@@ -3,34 +3,15 @@
 import pendulum
 import pytest
 
-from airflow_spark_lifecycle import SparkApplicationSensor, SparkInfrastructureError, SparkJobError
+from airflow_spark_lifecycle import SparkInfrastructureError, SparkJobError
 from airflow_spark_lifecycle.compat import AirflowSensorTimeout, AirflowSkipException
 from airflow_spark_lifecycle.kube.resources import finalizers_of, is_deleting
 from airflow_spark_lifecycle.model import metadata_keys
 from tests.scenarios.jobs import Job, kubeflow
-from tests.support.tasks import Task
+from tests.support.scenes import handed_over
 from tests.support.waiting import eventually
 
 only_kubeflow = pytest.mark.backends("kubeflow")
-
-
-@pytest.fixture
-def sensor(world, deferrable):
-    def make(name, retries=0, **arguments):
-        if "operator" in world.jobs.CAN:
-            subject = {"application_name": name, "api_version": world.jobs.API_VERSION}
-        else:
-            subject = {"driver_pod_name": name}
-        defaults = {"task_id": "sensor", "kubernetes_conn_id": world.connections["worker"], "deferrable": deferrable}
-        return Task(world, lambda: SparkApplicationSensor(**{**subject, **defaults, **arguments}), retries=retries)
-
-    return make
-
-
-def handed_over(task, job=None):
-    run = task(job, wait_for_completion=False).start()
-    assert run.deferral is None
-    return run.result()["metadata"]["name"]
 
 
 def foreign(world, job=None):

@@ -16,9 +16,9 @@ from airflow_spark_lifecycle.cli import roles
 from airflow_spark_lifecycle.sandbox import cluster
 from airflow_spark_lifecycle.sandbox.admin import Admin
 from airflow_spark_lifecycle.sandbox.control_plane import CRDS
-from tests.node import cluster as node_cluster
 from tests.support.sandbox import create_all, new_namespace, sandbox
 from tests.support.waiting import eventually
+from tests.system.node import cluster as node_cluster
 
 ROLES = Path(__file__).parents[2] / "deploy" / "rbac.yaml"
 ACCOUNTS = ("worker", "triggerer")

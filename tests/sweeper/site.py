@@ -1,5 +1,6 @@
 """A namespace with applications that tasks have submitted and then abandoned, and a sweeper under its shipped role."""
 
+import asyncio
 import contextlib
 import json
 import os
@@ -24,12 +25,15 @@ from airflow_spark_lifecycle.kube.resources import (
     is_deleting,
     labels_of,
 )
+from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
 from airflow_spark_lifecycle.sweeper.plan import SweepPolicy
 from airflow_spark_lifecycle.sweeper.run import sweep
+from airflow_spark_lifecycle.sweeper.watch import keep_sweeping
 from tests.scenarios.jobs import FAULT_PREFIX, Job
 from tests.support import tasks, tiers
+from tests.support.tasks import Log
 from tests.support.waiting import eventually
 from tests.support.world import World
 
@@ -190,3 +194,25 @@ class Site(World):
 
     def delete_namespace(self):
         self.run(self.client.delete(Ref.to(NAMESPACES, self.run(self.client.get(NAMESPACES, None, self.namespace)))))
+
+
+@contextlib.contextmanager
+def watching(site, kubeconfig=None, log=None):
+    log, entries, client = Log() if log is None else log, [], client_for(str(kubeconfig or site.sweeper_kubeconfig))
+
+    async def start():
+        return asyncio.create_task(
+            keep_sweeping(Cluster(client), SweepPolicy(site.namespace), TaskLog(log), entries.append)
+        )
+
+    async def stop():
+        assert task.cancel(), task.exception()
+        await asyncio.wait([task])
+        await client.close()
+
+    task = site.run(start())
+    try:
+        eventually(lambda: "Watching" in log or task.done())
+        yield entries
+    finally:
+        site.run(stop())

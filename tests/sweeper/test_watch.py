@@ -1,43 +1,14 @@
 """The sweeper that stays."""
 
-import asyncio
-import contextlib
 from datetime import timedelta
 
-from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.resources import is_deleting
-from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
-from airflow_spark_lifecycle.sandbox.stand_in import client_for
-from airflow_spark_lifecycle.sweeper.plan import SweepPolicy
-from airflow_spark_lifecycle.sweeper.watch import keep_sweeping
 from tests.scenarios.jobs import Job
 from tests.support.gateway import ANSWERS, shorten_pauses
 from tests.support.proxy import FaultProxy, answer, expire
 from tests.support.tasks import Log
 from tests.support.waiting import eventually
-from tests.sweeper.site import record_of, recorded
-
-
-@contextlib.contextmanager
-def watching(site, kubeconfig=None, log=None):
-    log, entries, client = Log() if log is None else log, [], client_for(str(kubeconfig or site.sweeper_kubeconfig))
-
-    async def start():
-        return asyncio.create_task(
-            keep_sweeping(Cluster(client), SweepPolicy(site.namespace), TaskLog(log), entries.append)
-        )
-
-    async def stop():
-        assert task.cancel(), task.exception()
-        await asyncio.wait([task])
-        await client.close()
-
-    task = site.run(start())
-    try:
-        eventually(lambda: "Watching" in log or task.done())
-        yield entries
-    finally:
-        site.run(stop())
+from tests.sweeper.site import record_of, recorded, watching
 
 
 def test_a_rerun_that_waits_for_a_held_driver_goes_ahead(site):

@@ -1,0 +1,134 @@
+"""What is right to say of each capture."""
+
+from typing import NamedTuple
+
+HEAP = "From its log: java.lang.OutOfMemoryError: Java heap space"
+DRIVER_OVERHEAD = 'conf["spark.driver.memoryOverhead"], which is not set'
+EXECUTOR_OVERHEAD = 'conf["spark.executor.memoryOverhead"], which is not set'
+QUOTA = ("timed_out", "executor_refused", 3600, "(exceeded quota: pods, requested: pods=1, used", "ResourceQuota")
+# The state, the cause, the limit, and parts of the message and of the advice.
+RIGHT_STALLS = {
+    "unschedulable": ("timed_out", "executor_queue_timeout", 3600, "didn't match Pod's node affinity", "node selector"),
+    "bad-image": ("failed", "executor_start_failed", 0, 'image "node.test/spark:typo" is not present', "name and tag"),
+    "quota": QUOTA,
+    "quota-json": QUOTA,
+    "lasting-thread": ("failed", "exit_timeout", 90, "Spark has stopped, but the driver is still running.", "daemons"),
+    "python-throws": ("failed", "exit_timeout", 90, "py:10. From its log: ValueError: expected 24 rows", "that line"),
+    "java-throws": ("failed", "exit_timeout", 90, "Pool.java:8. From its log: java.lang.IllegalState", "thread pools"),
+}
+
+
+class Right(NamedTuple):
+    cause: str
+    says: tuple[str, ...]
+    """Parts of the XCom's message."""
+    advises: str = ""
+    out_of_memory: tuple[str, str] | None = None
+    never_says: str = "Py4J"
+
+
+def failed(*says, **rest):
+    return Right("driver_failed", says, **rest)
+
+
+def driver(file, line):
+    return f"on the driver, at /opt/spark/shipped/{file}.py:{line}."
+
+
+def task_at(file, line):
+    return f"in a task started at /opt/spark/shipped/{file}.py:{line}."
+
+
+def executor_heap(*says):
+    advice = "Raise executor_memory (spark.executor.memory), now 512m."
+    return Right("executor_out_of_memory", ("An executor ran out of heap", *says), advice, ("executor", "heap"))
+
+
+def driver_heap(*says):
+    advice = "Raise driver_memory (spark.driver.memory), now 512m."
+    return Right("out_of_memory", ("The driver ran out of heap", *says), advice, ("driver", "heap"))
+
+
+MISSING_CLASS = failed("From its log: Error: Failed to load class com.example.Total.", advises="Correct java_class.")
+
+
+FORBIDDEN = Right("driver_forbidden", ('cannot get resource "pods"',), "in service_account (", never_says="Status(")
+
+
+WORKER_CRASH = failed("on an executor", "Python worker exited unexpectedly", advises=EXECUTOR_OVERHEAD)
+
+
+RIGHT = {
+    "alarming-data": failed(driver("alarming_data", 7), "From its log: ValueError: ticket 7 has no owner"),
+    "bad-sql": failed(driver("bad_sql", 4), "[PARSE_SYNTAX_ERROR]", "wher id > 1", advises="query"),
+    "driver-direct-memory": Right("out_of_memory", ("Buffers.java:14", "direct buffer memory"), DRIVER_OVERHEAD),
+    "logged-in-main": failed(
+        "logged_in_main.py:13, which it may have handled",
+        "`returns` cannot be found",
+        advises="If that exception ended the job: Correct the query",
+        never_says="UnresolvedRelation",
+    ),
+    "missing-module": failed(driver("missing_module", 3), "No module named 'tariffs'", advises="py_files"),
+    "missing-path": failed(driver("missing_path", 4), "Path does not exist: file:/data/sales/today", advises="path"),
+    "python-memory": Right("out_of_memory", ("python_memory.py:1", "From its log: MemoryError"), DRIVER_OVERHEAD),
+    "stream": failed(driver("stream", 5), "From its log: PermissionError: the sink is read-only", never_says="Query"),
+    "thread-pool": failed(driver("thread_pool", 5), "From its log: KeyError: 'returns'"),
+    "unpicklable": failed(driver("unpicklable", 4), "SparkContext can only be used on the driver"),
+    "bad-cast": failed(driver("bad_cast", 4), "[CAST_INVALID_INPUT] The value 'no"),
+    "corrupt-file": failed(driver("corrupt_file", 4), "corrupt_file.py is not a Parquet file"),
+    "large-broadcast": driver_heap("large_broadcast.py:5", "Not enough memory to build and broadcast"),
+    "udf-chain": failed("udf_chain.py:8", task_at("udf_chain", 13), "RuntimeError: no rate for currency"),
+    "chained": failed(driver("chained", 7), "KeyError: 'region'", "are incomplete: region is required"),
+    "driver-heap": driver_heap(HEAP, "driver_heap.py:4"),
+    "driver-overhead": Right("out_of_memory", ("its memory limit",), DRIVER_OVERHEAD, ("driver", "overhead")),
+    "executor-direct-memory": Right(
+        "executor_out_of_memory", ("An executor ran out of memory, at Buffers.java:14", "direct"), EXECUTOR_OVERHEAD
+    ),
+    "executor-evicted": Right("executor_evicted", ('exceeds the limit "20Mi"', task_at("fill_disk", 14)), "disk"),
+    "executor-failures": executor_heap("exit code 52", "Max number of executor failures (1) reached"),
+    "executor-heap": executor_heap(task_at("executor_heap", 4)),
+    "executor-heap-json": executor_heap(HEAP, task_at("executor_heap", 4)),
+    "executor-overhead": Right(
+        "executor_out_of_memory", ("its memory limit", "OOMKilled"), EXECUTOR_OVERHEAD, ("executor", "overhead")
+    ),
+    "module-on-driver-only": failed(
+        "on an executor", task_at("module_on_driver_only", 14), "No module named 'tariffs'", advises="py_files"
+    ),
+    "forbidden": FORBIDDEN,
+    "handled-heap-then-exit": failed("exited with code 3.", never_says="OutOfMemory"),
+    "handled-then-exit": failed("Its last output: only 3 of 24 hourly files have arrived", never_says="JSONDecode"),
+    "java-main": failed("on the driver, at Totals.java:8.", "NumberFormatException", "the batch size is not valid"),
+    "java-task": failed("on an executor, at Totals.java:17, in a task started at Totals.java:13.", "/ by zero"),
+    "jdbc-driver-class": failed(driver("jdbc", 7), "ClassNotFoundException: org.postgresql.Driver", advises="jars"),
+    "jdbc-no-driver": failed(driver("jdbc", 7), "SQLException: No suitable driver", advises="jars (spark.jars)"),
+    "large-result": failed(driver("large_result", 4), "Total size", advises='conf["spark.driver.maxResultSize"]'),
+    "missing-class": MISSING_CLASS,
+    "missing-class-json": MISSING_CLASS,
+    "missing-script": failed("can't open file '/opt/jobs/nightly.py'", advises="Correct application."),
+    "survived-heap": failed(driver("survived_heap", 7), 'scheme "lake"', advises="connector", never_says="Memory"),
+    "syntax-error": failed(driver("syntax_error", 1), "From its log: SyntaxError: expected ':'"),
+    "udf-error": failed(
+        "on an executor, at /opt/spark/shipped/udf_error.py:5,",
+        task_at("udf_error", 10),
+        "From its log: ValueError: invalid literal for int() with base 10: 'n/a'",
+    ),
+    "unknown-column": failed(driver("unknown_column", 8), "`amuont`", advises="query", never_says="Aggregate"),
+    "worker-crash": WORKER_CRASH,
+    "worker-memory": Right(
+        "executor_out_of_memory",
+        ("its memory limit", task_at("worker_memory", 9), "The pod of executor 1 says: OOMKilled"),
+        EXECUTOR_OVERHEAD,
+        ("executor", "overhead"),
+    ),
+    "existing-output": failed(driver("existing_output", 4), "[PATH_ALREADY_EXISTS]", advises="path"),
+    "read-only-output": failed(driver("read_only_output", 4), "Mkdirs failed to create file:/usr/reports/today"),
+    "no-pandas": failed(driver("to_pandas", 4), "No module named 'pandas'", advises="Install it in the image"),
+    "bad-json": failed(driver("bad_json", 7), "12,50"),
+    "long-lineage": failed(driver("long_lineage", 7), "StackOverflowError", advises="localCheckpoint()"),
+    "slow-broadcast": failed("log: org.apache.spark.SparkException: Could not execute", advises="broadcastTimeout"),
+    "large-task": failed(driver("large_task", 6), "Serialized task", advises='conf["spark.rpc.message.maxSize"]'),
+    "driver-segfault": failed("code 139. That is the code of SIGSEGV.", "native model", advises="faulthandler"),
+    "executor-segfault": failed("Native.java:9", "log: SIGSEGV, in [libjvm.so+", "Unsafe_PutLong", advises="native"),
+    "other-python": failed("on an executor", 'Cannot run program "./environment/bin/python"', advises="PYSPARK_PYTHON"),
+    "executor-crash": Right("executor_crashed", ("exit code 1.", "missing : /opt/agents/metrics.jar"), "Java options"),
+}

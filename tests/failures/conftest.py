@@ -1,1 +1,0 @@
-from tests.node.conftest import world  # noqa: F401

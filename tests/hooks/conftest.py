@@ -1,0 +1,1 @@
+from tests.support.triggers import client, job, kubelet, proxy, short_pauses, stage, triggerer  # noqa: F401

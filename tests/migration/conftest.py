@@ -1,0 +1,1 @@
+from tests.support.worlds import world  # noqa: F401

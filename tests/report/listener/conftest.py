@@ -1,0 +1,1 @@
+from tests.support.worlds import world_of  # noqa: F401

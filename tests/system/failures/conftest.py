@@ -1,0 +1,1 @@
+from tests.system.node.conftest import world  # noqa: F401
