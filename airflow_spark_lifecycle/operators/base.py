@@ -32,6 +32,7 @@ from airflow_spark_lifecycle.spark.pod_memory import parse_size
 from airflow_spark_lifecycle.tasks import results, saved
 from airflow_spark_lifecycle.tasks.labels import task_labels
 from airflow_spark_lifecycle.tasks.store import identity_of
+from airflow_spark_lifecycle.tasks.submission import submit
 from airflow_spark_lifecycle.tasks.waiting import Job, WaitingTask
 from airflow_spark_lifecycle.tasks.worker import TaskWorker
 
@@ -126,7 +127,7 @@ class SubmittingOperator(WaitingTask):
     def _submit(self, worker: TaskWorker, request: SubmitRequest) -> Job:
         self._request = request
         try:
-            submitted = worker.submit(request)
+            submitted = submit(worker, request)
         except SubmissionError as error:
             raise self._refusal(worker, request, error) from None
         except saved.AlreadySubmitted as already:

@@ -1,4 +1,4 @@
-"""The worker's side of a task: it submits, waits, publishes the outcome, and cleans up on success, error or kill."""
+"""The worker's side of a task: it waits, publishes the outcome, and cleans up on success, error or kill."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from airflow_spark_lifecycle import clock, compat, settings
 from airflow_spark_lifecycle.backends.protocol import Backend
 from airflow_spark_lifecycle.compat import (
     AirflowFailException,
-    AirflowNotFoundException,
     AirflowSkipException,
     AirflowTaskTimeout,
 )
@@ -29,15 +28,13 @@ from airflow_spark_lifecycle.lifecycle.monitor import Monitor
 from airflow_spark_lifecycle.lifecycle.observer import only_warning
 from airflow_spark_lifecycle.lifecycle.rbac import MissingPermissions
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
-from airflow_spark_lifecycle.lifecycle.submit import SubmitResult, adopt_or_submit, find_backend
-from airflow_spark_lifecycle.lifecycle.submit_request import LaterLaunch, SubmitRequest
+from airflow_spark_lifecycle.lifecycle.submit import find_backend
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.links import Links
 from airflow_spark_lifecycle.logs.driver_log import DriverLogs, LogOptions
 from airflow_spark_lifecycle.logs.follower import LogPosition
 from airflow_spark_lifecycle.masking import KnownSecrets, redact
-from airflow_spark_lifecycle.model import encrypted_secrets
-from airflow_spark_lifecycle.model.identity import TaskTry, try_id_of
+from airflow_spark_lifecycle.model.identity import TaskTry
 from airflow_spark_lifecycle.model.job_result import JobResult, read_job_result, without_secret
 from airflow_spark_lifecycle.model.metadata_keys import MASKING_KEY_ANNOTATION
 from airflow_spark_lifecycle.model.outcome import Cause, Outcome, killed
@@ -58,7 +55,7 @@ from airflow_spark_lifecycle.tasks import results, saved
 from airflow_spark_lifecycle.tasks.publishers import Publisher, RequiredXComs, publishers_for
 from airflow_spark_lifecycle.tasks.report import Reporter
 from airflow_spark_lifecycle.tasks.spare_tries import forbid_retry
-from airflow_spark_lifecycle.tasks.store import VariableStore, has_recorded, identity_of, is_first_execution
+from airflow_spark_lifecycle.tasks.store import VariableStore, identity_of
 from airflow_spark_lifecycle.triggers.spark_application import SparkApplicationTrigger
 
 _T = TypeVar("_T")
@@ -76,7 +73,7 @@ class TaskWorker:
         self.context, self.task_log = context, task_log
         self._ti, self._retry_adopts = context["ti"], retry_adopts
         self.task = identity_of(self._ti)
-        self._variable = VariableStore(self.task)
+        self.variable = VariableStore(self.task)
         self.secrets = SecretsInTask(task_log)
         self.logs = DriverLogs(logs, task_log)
         self.links = Links(partial(compat.push_xcom, self._ti), task_log)
@@ -112,89 +109,25 @@ class TaskWorker:
             call.cancel()
         return call.run()
 
-    def submit(self, request: SubmitRequest) -> SubmitResult:
-        """Raises `AlreadySubmitted` for a job that is not where this try looks, and must not run again."""
-        location = self._location(request.namespace, request.builder.backend.resource.api_version)
-        given = request.secrets_among(compat.known_secrets())
-        request = self._record(request, location, given)
-        with self.cleanup_task_on_error(request.this_try, request.namespace, request.builder.backend):
-            try:
-                submitted = self._adopt_or_submit(request, location)
-            except (MissingPermissions, InvalidConnection, AirflowNotFoundException):
-                with suppress(Exception):  # Or the sweeper would try that connection for days.
-                    self._variable.forget(location)
-                raise
-            if try_id := try_id_of(submitted.wait_spec.target.submission):
-                self._record_again(try_id, location, given, submitted.masking_key)
-            # A later try finds the job by its label. It needs this only if the job has gone or moved by then.
-            with suppress(Exception):
-                saved.save_submission(self.context, submitted.wait_spec, location, self.server_key)
-            results.push_wait_spec(self._ti, submitted.wait_spec)
-            self.publish(lambda publisher: publisher.submitted(submitted.wait_spec, adopted=submitted.adopted))
-        return submitted
-
-    def _adopt_or_submit(self, request: SubmitRequest, location: Location) -> SubmitResult:
-        if (launch := request.launch).is_relaunch:
-            # Before the failed application goes, which has the only other evidence.
-            saved.save_launch(self.context, request.this_try, launch)
-            self.task_log.warning(
-                f"The job has run out of memory, so launch {launch.number} has {launch.settings}. "
-                "Put that in the DAG, or each run will fail first."
-            )
-
-        def check(may_have_run: bool) -> None:
-            if len(request.this_try.recorded_ids) > 1:
-                # The worker of a cleared try also writes the Variable as it ends, and may have undone our write.
-                self._variable.update(lambda found: found.including(request.this_try.id, location))
-            if may_have_run:
-                saved.check_not_submitted(self.context, request, location, self.server_key)
-
-        try:
-            return self.call(
-                lambda cluster: adopt_or_submit(
-                    self._for_this_try(cluster), request, self.task_log, has_recorded, check
-                )
-            )
-        except LaterLaunch as later:
-            return self._adopt_or_submit(request.for_launch(later.launch), location)
-
-    def _location(self, namespace: str, api_version: str) -> Location:
+    def location(self, namespace: str, api_version: str) -> Location:
         return Location(namespace, api_version, self.task.deployment_id, **asdict(self.address))
-
-    def _record(self, request: SubmitRequest, location: Location, given: KnownSecrets) -> SubmitRequest:
-        """If this raises, nothing is submitted: the sweeper would never find that job."""
-        this_try, key = request.this_try, encrypted_secrets.new_masking_key(self.task) if given.masked else None
-        variable = self._variable.update(
-            lambda found: encrypted_secrets.stored_in(found.with_try(self.task, this_try.id, location), given, key)
-        )
-        if key is not None:
-            self.secrets.by_key[key] = encrypted_secrets.decrypt(variable.secrets, key)
-        return replace(request, this_try=replace(this_try, recorded_ids=variable.try_ids), masking_key=key)
-
-    def _record_again(self, try_id: str, location: Location, given: KnownSecrets, masking_key: str | None) -> None:
-        """The Variable may have been deleted while this worker hung. Or it was overwritten, because Airflow's API
-        takes a database's error for a missing Variable. And an adopted job may have got its Secret from this try.
-        """
-        self._update_variable(
-            lambda found: encrypted_secrets.stored_in(found.including(try_id, location), given, masking_key)
-        )
 
     def record_wait(self, wait_spec: WaitSpec) -> None:
         """For a sensor, so that the sweeper can do what its kill would."""
         if wait_spec.has_cleanup:
-            location = self._location(wait_spec.target.namespace, wait_spec.target.api_version)
-            self._variable.update(
+            location = self.location(wait_spec.target.namespace, wait_spec.target.api_version)
+            self.variable.update(
                 lambda found: replace(found.at(location), task=self.task, waits_for=replace(wait_spec, deadline=None))
             )
 
     def leave_running(self, wait_spec: WaitSpec) -> None:
         """For a sensor that ends before the job, and wasn't killed."""
         self.task_log.warning(f"{wait_spec.target} is still running. Another sensor or the sweeper will clean up.")
-        self._update_variable(lambda found: replace(found, waits_for=None))
+        self.update_variable(lambda found: replace(found, waits_for=None))
 
-    def _update_variable(self, change: Callable[[TaskVariable], TaskVariable]) -> None:
+    def update_variable(self, change: Callable[[TaskVariable], TaskVariable]) -> None:
         try:
-            self._variable.update(change)
+            self.variable.update(change)
         except Exception as error:
             self.task_log.warning(f"Could not write the task's Variable: {error!r}")
 
@@ -338,10 +271,6 @@ class TaskWorker:
 
         return self._on_error(clean_up, OnKill.STOP)
 
-    def _for_this_try(self, cluster: Cluster) -> Cluster:
-        """An earlier try's job may be running, and must not be stopped because an identity provider is down."""
-        return Cluster(cluster.client.trusting_credentials()) if not is_first_execution(self.context) else cluster
-
     def read_rest_of_log(self, wait_spec: WaitSpec, result: MonitorResult) -> MonitorResult:
         if result.get(LogPosition) is None:
             return result
@@ -472,12 +401,12 @@ class TaskWorker:
         is_last = outcome.succeeded or self._no_retry_adopts or self._has_spare_tries
         if wait_spec.try_token is not None and is_gone and is_last and compat.state_store(self.context) is not None:
             with suppress(Exception):
-                self._variable.delete_if_only(TaskTry(self.task, wait_spec.try_token).id)
+                self.variable.delete_if_only(TaskTry(self.task, wait_spec.try_token).id)
         elif wait_spec.try_token is not None:
-            self._variable.tidy_after_the_task(left_nothing=is_gone)
+            self.variable.tidy_after_the_task(left_nothing=is_gone)
         elif is_complete and wait_spec.has_cleanup:
-            self._update_variable(lambda found: replace(found, locations=(), waits_for=None))
-            self._variable.tidy_after_the_task(left_nothing=True)
+            self.update_variable(lambda found: replace(found, locations=(), waits_for=None))
+            self.variable.tidy_after_the_task(left_nothing=True)
             if wait_spec.submitter is not None and is_gone:
                 with suppress(Exception):
                     if task_has_ended(compat.state_of(wait_spec.submitter.task)):

@@ -7,7 +7,7 @@ from unittest import mock
 from airflow_spark_lifecycle.compat import BaseOperator
 from airflow_spark_lifecycle.kube.resources import PODS
 from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
-from airflow_spark_lifecycle.tasks.worker import TaskWorker
+from airflow_spark_lifecycle.operators import base
 from tests.support.tasks import Log, TaskInstance
 
 KUBEFLOW = "sparkoperator.k8s.io/v1beta2"
@@ -55,11 +55,11 @@ def sent(operator, **variables):
     context = context_for(operator, **variables)
     operator = rendered(operator, context)
     log = operator._log = operator._cached_logger = Log()
-    with mock.patch.object(TaskWorker, "submit", side_effect=_Stop) as submit:
+    with mock.patch.object(base, "submit", side_effect=_Stop) as submit:
         try:
             operator.execute(context)
         except _Stop:
-            job = submit.call_args.args[0]
+            job = submit.call_args.args[1]
     submission = "0" * 32 if job.builder.backend.resource == PODS else "submission"
     return Sent(job, job.builder.build(job.tracking_metadata(job.name_avoiding(), submission)).body, log)
 
