@@ -111,7 +111,7 @@ class _Submitter:
         self._diagnosed: set[str] = set()
 
     async def run(self) -> SubmitResult:
-        backoff = Backoff(longest=1)
+        backoff = Backoff(longest=2)  # Each round reads every application of the task, with its pods.
         while True:
             # Pods first: one whose application is then missing has lost it, and was not just created.
             pods = () if self._created else await self._client.list(PODS, self._request.namespace, self._selector)
