@@ -198,7 +198,9 @@ class SubmittingOperator(WaitingTask):
         return TaskTry(identity_of(ti), try_token, self.retries or 0, self.has_spare_tries, is_rescheduled)
 
     def _saved_job(self, context: Any, this_try: TaskTry) -> SavedJob | None:
-        return saved.load_job(context, retried_by=this_try) if self._retry_adopts() else None
+        """Returns what an earlier try saved. A success stands even for a retry that adopts nothing."""
+        job = saved.load_job(context, retried_by=this_try)
+        return job if self._retry_adopts() or (job and job.outcome and job.outcome.succeeded) else None
 
     def _take_over(self, worker: TaskWorker, this_try: TaskTry, job: SavedJob) -> Job:
         """Goes on with a job that an earlier try has saved, wherever the DAG would submit it now."""

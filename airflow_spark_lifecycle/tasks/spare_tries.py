@@ -40,7 +40,4 @@ def forbid_retry(error: BaseException) -> None:
     """Makes it an `AirflowFailException` too. It keeps its own type, which callbacks and alerts go by."""
     if not isinstance(error, AirflowFailException):
         kind = type(error)
-        try:
-            error.__class__ = type(kind.__name__, (kind, AirflowFailException), {"__module__": kind.__module__})
-        except TypeError:  # A built-in exception can't change its class.
-            raise AirflowFailException(repr(error)) from error
+        error.__class__ = type(kind.__name__, (kind, AirflowFailException), {"__module__": kind.__module__})

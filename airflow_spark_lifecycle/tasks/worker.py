@@ -54,7 +54,6 @@ from airflow_spark_lifecycle.report.fields import REPORT_KEY
 from airflow_spark_lifecycle.tasks import results, saved
 from airflow_spark_lifecycle.tasks.publishers import Publisher, RequiredXComs, publishers_for
 from airflow_spark_lifecycle.tasks.report import Reporter
-from airflow_spark_lifecycle.tasks.spare_tries import forbid_retry
 from airflow_spark_lifecycle.tasks.store import VariableStore, identity_of
 from airflow_spark_lifecycle.triggers.spark_application import SparkApplicationTrigger
 
@@ -211,9 +210,7 @@ class TaskWorker:
             if self._has_spare_tries and is_saved and wait_spec.role is WaitRole.MANAGER and not self._no_retry_adopts:
                 raise error
             return
-        if not self._retry_adopts:
-            forbid_retry(error)
-        elif wait_spec.role is not WaitRole.MANAGER:
+        if wait_spec.role is not WaitRole.MANAGER:
             with suppress(Exception):  # Its owner may have removed the application by then.
                 saved.save_outcome(self.context, wait_spec, outcome)
         raise error

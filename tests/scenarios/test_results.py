@@ -170,12 +170,13 @@ def test_a_spare_try_stores_a_failed_jobs_outcome(world, task, monkeypatch):
 
 @only_kubeflow
 @pytest.mark.modes("blocking")
-def test_a_refused_result_is_not_retried_by_a_try_that_would_submit_again(world, task, monkeypatch):
+def test_even_a_retry_that_adopts_nothing_stores_it(world, task, monkeypatch):
     refuse_once(monkeypatch, "result")
+    job = task(ending_with("[3]"), retries=1, reattach_on_restart=False)
 
-    error = task(ending_with("[3]"), retries=1, reattach_on_restart=False).start().error()
-
-    assert isinstance(error, AirflowFailException)
+    assert not isinstance(job.start().error(), AirflowFailException)
+    assert job.start().result()["result"] == job.xcoms["result"] == [3]
+    world.assert_nothing_left(drivers=1)
 
 
 @only_kubeflow

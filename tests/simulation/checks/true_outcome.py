@@ -62,6 +62,8 @@ class TrueOutcome:
     def _is_its_own(self, application, task_try):
         if task_try.task.is_sensor or is_same_job(self._world, application.submitted_by, task_try):
             return True
+        if application.success and application.submitted_by.is_of_same_clear(task_try):
+            return True  # A success stands even for a retry that adopts nothing.
         text = "The try took over the job of another DAG run, or from before a clear."
         return self._report(text, excuses_for_an_old_job(self._world, application.submitted_by, task_try))
 
