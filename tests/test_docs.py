@@ -80,9 +80,9 @@ def test_the_source_paths_on_a_page_exist(page):
     assert [path for path in paths if not ((ROOT / path).exists() or (PACKAGE / path).exists())] == []
 
 
-@pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/architecture.md"])
-def test_the_classes_on_a_page_exist(page):
-    classes = set(re.findall(r"`([A-Z][a-z]\w+)`", (ROOT / page).read_text()))
+def test_the_classes_that_contributors_are_told_of_exist():
+    text = "".join((ROOT / page).read_text() for page in ("CONTRIBUTING.md", "docs/architecture.md"))
+    classes = set(re.findall(r"`([A-Z][a-z]\w+)`", text))
 
     assert classes
     assert classes - set(re.findall(r"^class (\w+)", package_source(), re.MULTILINE)) == set()

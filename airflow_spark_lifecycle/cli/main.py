@@ -11,7 +11,7 @@ from importlib import import_module
 
 from airflow_spark_lifecycle import __version__
 from airflow_spark_lifecycle.cli import sandbox
-from airflow_spark_lifecycle.model.names import DNS_LABEL
+from airflow_spark_lifecycle.kube.resources import DNS_LABEL
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}

@@ -29,6 +29,8 @@ class LegacyTask(WaitingTask):
         super().__init__(**kwargs)
         self._legacy_warnings: tuple[str, ...] = ()
         self._add_legacy_warnings(self._check_legacy_class())
+        # A subclass may have assigned these before it called us.
+        self._add_legacy_warnings([self._check_legacy_assignment(name, value) for name, value in vars(self).items()])
 
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:

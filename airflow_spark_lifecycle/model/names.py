@@ -6,6 +6,7 @@ from collections.abc import Container
 from itertools import count
 
 from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.kube.resources import DNS_LABEL
 from airflow_spark_lifecycle.model.identity import TaskIdentity, digest
 from airflow_spark_lifecycle.model.stored import Time
 
@@ -14,7 +15,6 @@ GENERATED_LIMIT = 43
 # Every operator uses the name as a label value.
 EXACT_LIMIT = 63
 _SUFFIX_LENGTH = 10
-DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _DNS_NAME = re.compile(rf"{DNS_LABEL}(\.{DNS_LABEL})*")
 
 

@@ -115,6 +115,8 @@ def test_a_bash_env_of_the_users_own_stays():
     native = native_pod(env_vars={"BASH_ENV": "/conda.sh"})
     manifest = submitted(KUBEFLOW, {"driver": {"envVars": {"BASH_ENV": "/conda.sh"}}}, profile=PROFILE)
 
+    [in_secret] = [each for each in native["spec"]["containers"][0]["env"] if each["name"] == "BASH_ENV"]
+    assert "secretKeyRef" in in_secret["valueFrom"]
+    assert env_of(driver_of(manifest))["BASH_ENV"] == "/conda.sh"
     for pod in (native, driver_of(manifest)):
-        assert env_of(pod)["BASH_ENV"] == "/conda.sh"
         assert not any("downwardAPI" in each for each in pod["spec"]["volumes"])

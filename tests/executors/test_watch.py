@@ -94,7 +94,7 @@ async def test_another_tools_executors_are_found_by_sparks_label(job, executors,
 
 async def test_a_limit_goes_on_counting_after_a_restart(stage, job, executors, triggerer, monkeypatch):
     for module in (tracker, stall_check):
-        monkeypatch.setattr(module, "PATIENCE_SECONDS", 0.1)
+        monkeypatch.setattr(module, "WARNING_SECONDS", 0.1)
     await executors.add(1, waiting("ContainerCreating"))
     first = await triggerer.waiting(job)
     await first.logged("none has started. The job is stopped if that lasts for 600 s (startup_timeout_seconds).")
@@ -170,7 +170,7 @@ async def test_a_pod_that_cannot_be_read_changes_no_result(stage, job, executors
 async def test_a_refusal_ends_the_job_at_a_limit_that_is_hours_after_the_last_look(job, client, kubelet, monkeypatch):
     driver, now = read_driver(await client.reread(job.driver)), pendulum.parse(f"{MINUTE}00Z")
     monkeypatch.setattr(clock, "now", lambda: now)
-    monkeypatch.setattr(stall_check, "PATIENCE_SECONDS", 30)
+    monkeypatch.setattr(stall_check, "WARNING_SECONDS", 30)
     options, began = JobOptions(startup_seconds=600, queue_seconds=21600), now
     check = stall_check.StallCheck(client, driver, None, tracker.ExecutorTracker(), options, (), SILENT)
     refusal = next(line for line in log_of("quota") if "POST at" in line)

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import sys
+import warnings
 from functools import cached_property
 
 import pytest
@@ -29,7 +30,15 @@ BOOKKEEPING = {
     *("_config_dict", "_container_logs", "_is_delete_operator_pod", "_keep_pod_after_timeout", "_killed"),
     "_progress_callback",
 }
-pytestmark = pytest.mark.filterwarnings("error:Task job:UserWarning")
+
+
+@pytest.fixture(autouse=True)
+def _warnings_are_errors():
+    warnings.filterwarnings("error", "Task job", UserWarning)
+
+
+def allow_warning(text):
+    warnings.filterwarnings("ignore", f"Task job.*{text}")
 
 
 def members_of(old_class, base):
@@ -143,15 +152,16 @@ class UsesItsHook(OPERATOR):
         self.hook.get_namespace()
 
 
-@pytest.mark.filterwarnings("ignore:Task job.*hook is not used")
 def test_a_hook_property_that_the_subclass_uses_must_lead_to_the_tasks_cluster():
+    allow_warning("hook is not used")
     assert sent(task_of(UsesItsHook, kubernetes_conn_id="team")).spec
     with pytest.raises(TypeError, match=r"UsesItsHook\.hook .*kubernetes_conn_id"):
         sent(task_of(UsesItsHook))
 
 
-@pytest.mark.filterwarnings("ignore:Task job.*hook is not used")
 def test_a_hook_property_that_fails_is_warned_of():
+    allow_warning("hook is not used")
+
     class Failing(UsesItsHook):
         @property
         def hook(self):
@@ -203,8 +213,9 @@ def test_partial_refuses_and_warns_when_the_dag_is_parsed():
         mapped_task_of(OPERATOR, env_vars={"A": "b"})
 
 
-@pytest.mark.filterwarnings("ignore:Task job.*callbacks has no effect")
 def test_partial_leaves_a_subclasss_own_argument_alone():
+    allow_warning("callbacks has no effect")
+
     class Notifies(OPERATOR):
         def __init__(self, *, callbacks, **kwargs):
             super().__init__(**kwargs)

@@ -156,7 +156,7 @@ def test_a_driver_whose_main_has_thrown_is_stopped_although_its_executor_runs(wo
 @only_native
 @blocking
 def test_a_driver_that_outlives_spark_is_only_warned_of_without_a_limit(world, task, monkeypatch):
-    monkeypatch.setattr(stall_check, "PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(stall_check, "WARNING_SECONDS", 0.1)
     run = task(printing("lasting-thread")).start()
 
     run.until_logged("Spark has stopped, but the driver is still running. It is left alone")

@@ -18,7 +18,7 @@ from tests.support.triggerer import Triggerer
 def short_pauses(monkeypatch):
     monkeypatch.setattr(backoff, "_FIRST_SECONDS", 0.005)
     # Most staged drivers have no executor, so a slow test would have their logs read, and its counts upset.
-    monkeypatch.setattr(stall_check, "PATIENCE_SECONDS", 3600)
+    monkeypatch.setattr(stall_check, "WARNING_SECONDS", 3600)
 
 
 @pytest.fixture
