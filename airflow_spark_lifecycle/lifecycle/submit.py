@@ -134,7 +134,7 @@ class _Submitter:
             if not await self._remove_others(candidates, pods, staying):
                 await backoff.pause()
             elif chosen is not None:
-                return await self._adopt(chosen, objects[chosen.application.ref.uid])
+                return await self._go_on_with(chosen, objects[chosen.application.ref.uid])
             elif self._created is not None:
                 # Someone has deleted it already. That is this try's result, and no reason to run the job again.
                 return SubmitResult(self._request.wait_spec(self._created.target))
@@ -302,7 +302,7 @@ class _Submitter:
         self._is_last_read_of_name = self._has_waited_too_long()
         return False
 
-    async def _adopt(self, chosen: Candidate, obj: Object) -> SubmitResult:
+    async def _go_on_with(self, chosen: Candidate, obj: Object) -> SubmitResult:
         application = chosen.application
         request = self._request.for_launch(application.launch)
         adopted = application.try_token != request.try_token

@@ -1,4 +1,4 @@
-"""Step 2: the job that a try wants to run, and the name, labels, annotations and finalizers that it gets."""
+"""Step 2: the job that a try wants to run, and the metadata that its backend is to put on it."""
 
 from __future__ import annotations
 

@@ -93,7 +93,7 @@ class SubmittingOperator(WaitingTask):
         self._request: SubmitRequest | None = None
 
     def execute(self, context: Any) -> Any:
-        """Runs the six steps, which `lifecycle/__init__.py` describes."""
+        """Runs the six steps, which `docs/architecture.md` describes."""
         if self._is_told_not_to_wait and self.wait_for_completion:
             self.log.warning(
                 "This task waits, in spite of default_args. To hand over, give it wait_for_completion=False."

@@ -30,7 +30,7 @@ def submit(worker: TaskWorker, request: SubmitRequest) -> SubmitResult:
     request = _record(worker, request, location, given)
     with worker.cleanup_task_on_error(request.this_try, request.namespace, request.builder.backend):
         try:
-            submitted = _adopt_or_submit(worker, request, location)
+            submitted = _submit_latest_launch(worker, request, location)
         except (MissingPermissions, InvalidConnection, AirflowNotFoundException):
             with suppress(Exception):  # Or the sweeper would try that connection for days.
                 worker.variable.forget(location)
@@ -45,7 +45,7 @@ def submit(worker: TaskWorker, request: SubmitRequest) -> SubmitResult:
     return submitted
 
 
-def _adopt_or_submit(worker: TaskWorker, request: SubmitRequest, location: Location) -> SubmitResult:
+def _submit_latest_launch(worker: TaskWorker, request: SubmitRequest, location: Location) -> SubmitResult:
     if (launch := request.launch).is_relaunch:
         # Before the failed application goes, which has the only other evidence.
         saved.save_launch(worker.context, request.this_try, launch)
@@ -68,7 +68,7 @@ def _adopt_or_submit(worker: TaskWorker, request: SubmitRequest, location: Locat
             )
         )
     except LaterLaunch as later:
-        return _adopt_or_submit(worker, request.for_launch(later.launch), location)
+        return _submit_latest_launch(worker, request.for_launch(later.launch), location)
 
 
 def _record(worker: TaskWorker, request: SubmitRequest, location: Location, given: KnownSecrets) -> SubmitRequest:
