@@ -124,11 +124,8 @@ def _status(loss: Loss) -> str:
 
 
 def _executors_quote(executors: ExecutorReport, kind: LossKind) -> str:
-    return (
-        f"From the first failed executor's log: {executors.quote}"
-        if executors.quote and executors.quoted is kind
-        else ""
-    )
+    is_quoted = executors.quote and executors.quoted is kind
+    return f"From the first failed executor's log: {executors.quote}" if is_quoted else ""
 
 
 def _lost(executors: ExecutorReport) -> str:

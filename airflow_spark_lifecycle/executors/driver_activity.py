@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from airflow_spark_lifecycle.diagnosis.findings import LogFindings
 from airflow_spark_lifecycle.diagnosis.log_scanner import LogScanner, is_python_record
@@ -37,21 +38,17 @@ def may_show_end(line: str) -> bool:
     return line.startswith(JVM_MAIN) or line.endswith(", in <module>") or _STOPPED in line
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class DriverActivity:
-    __slots__ = (
-        *("_has_gone_on", "_main_threw_at", "_scanner", "_secrets", "_traceback_at"),
-        *("refusal", "refused_at", "stopped_at"),
-    )
-
-    def __init__(self, secrets: Sequence[str]) -> None:
-        self._scanner, self._secrets = LogScanner(), secrets
-        self._traceback_at: Time | None = None
-        self._main_threw_at: Time | None = None
-        self._has_gone_on = False
-        self.stopped_at: Time | None = None
-        self.refusal = ""
-        """The API server's answer to the last request for an executor that it refused."""
-        self.refused_at: Time | None = None
+    _secrets: Sequence[str]
+    _scanner: LogScanner = field(default_factory=LogScanner)
+    _traceback_at: Time | None = None
+    _main_threw_at: Time | None = None
+    _has_gone_on: bool = False
+    stopped_at: Time | None = None
+    refusal: str = ""
+    """The API server's answer to the last request for an executor that it refused."""
+    refused_at: Time | None = None
 
     @property
     def thrown_at(self) -> Time | None:

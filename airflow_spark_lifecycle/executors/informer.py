@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_spark_lifecycle.executors.executor import Executor, read_executor
@@ -19,30 +20,23 @@ from airflow_spark_lifecycle.model.stored import Time
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class ExecutorInformer:
-    """The `EventHandler` of one application's executors. `on_change` gets None after a list."""
+    """The `EventHandler` of one application's executors. `_on_change` gets None after a list."""
 
-    __slots__ = (
-        *("_changed", "_cluster", "_driver", "_has_failed", "_on_change", "_on_error", "_others", "_subscriber"),
-        *("_target", "_tracker", "has_synced", "selector"),
-    )
-
-    def __init__(
-        self,
-        cluster: Cluster,
-        target: ApplicationRef,
-        on_change: Callable[[Executor | None], None],
-        on_error: Callable[[Exception], None],
-    ) -> None:
-        self._cluster, self._target, self._on_change, self._on_error = cluster, target, on_change, on_error
-        self._driver: Driver | None = None
-        self._tracker: ExecutorTracker | None = None
-        # Those of another driver, or of one that has not been seen yet.
-        self._others: dict[str, Executor] = {}
-        self._subscriber: Any = None
-        self._changed: asyncio.Future[None] | None = None
-        self._has_failed = self.has_synced = False
-        self.selector: Selector | None = None
+    _cluster: Cluster
+    _target: ApplicationRef
+    _on_change: Callable[[Executor | None], None]
+    _on_error: Callable[[Exception], None]
+    _driver: Driver | None = None
+    _tracker: ExecutorTracker | None = None
+    # Those of another driver, or of one that has not been seen yet.
+    _others: dict[str, Executor] = field(default_factory=dict)
+    _subscriber: Any = None
+    _changed: asyncio.Future[None] | None = None
+    _has_failed: bool = False
+    has_synced: bool = False
+    selector: Selector | None = None
 
     @property
     def caught_up_at(self) -> Time | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.diagnosis.driver_failure import describe_exception
@@ -33,37 +33,28 @@ _REQUEST_SECONDS, _RETRY_SECONDS = 15, 15
 _NEED_A_READ = (Cause.EXECUTOR_REFUSED, Cause.EXECUTOR_START_FAILED)
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class StallCheck:
     """For one driver."""
 
-    __slots__ = (
-        *("_client", "_driver", "_events", "_idle_since", "_log", "_read_at", "_options", "_secrets", "_selector"),
-        *("_task_log", "_has_new_line", "_tracker", "_warned", "end_state", "found", "is_log_followed"),
-    )
-
-    def __init__(
-        self,
-        client: Client,
-        driver: Driver,
-        selector: Selector | None,
-        tracker: ExecutorTracker,
-        options: JobOptions,
-        secrets: Sequence[str],
-        task_log: TaskLog,
-    ) -> None:
-        self._client, self._driver, self._selector, self._tracker = client, driver, selector, tracker
-        self._options, self._secrets, self._task_log = options, secrets, task_log
-        self._log: RunningLog | None = None
-        self._events: Sequence[StatusReason] = ()
-        self._idle_since: Time | None = None
-        self._read_at: Time | None = None
-        self._has_new_line = False
-        self._warned: tuple[Cause, ...] = ()
-        self.is_log_followed = False
-        """Whether `on_line` gets every line of the driver's log."""
-        self.found: Sequence[Stall] = ()
-        self.end_state: EndState | None = None
-        """Set once a limit has passed, and a direct read has confirmed that."""
+    _client: Client
+    _driver: Driver
+    _selector: Selector | None
+    _tracker: ExecutorTracker
+    _options: JobOptions
+    _secrets: Sequence[str]
+    _task_log: TaskLog
+    _log: RunningLog | None = None
+    _events: Sequence[StatusReason] = ()
+    _idle_since: Time | None = None
+    _read_at: Time | None = None
+    _has_new_line: bool = False
+    _warned: tuple[Cause, ...] = ()
+    is_log_followed: bool = False
+    """Whether `on_line` gets every line of the driver's log."""
+    found: Sequence[Stall] = ()
+    end_state: EndState | None = None
+    """Set once a limit has passed, and a direct read has confirmed that."""
 
     @property
     def _activity(self) -> DriverActivity | None:
@@ -94,11 +85,8 @@ class StallCheck:
             has_lasted = each.cause not in stalls.WITHOUT_EXECUTORS or after(each.since, WARNING_SECONDS) <= now
             if each.cause is ended_by or (ended_by is None and has_lasted):
                 return replace(report, stall=each.cause, stall_message=each.message)
-        if (
-            self._tracker.has_had_any
-            and not self.found
-            and not any(each.is_live for each in self._tracker.executors.values())
-        ):
+        has_live = any(each.is_live for each in self._tracker.executors.values())
+        if self._tracker.has_had_any and not (self.found or has_live):
             return replace(report, stall_message=stalls.ALL_GONE)
         return report
 

@@ -74,7 +74,7 @@ class DriverLogs(Observer):
         self._logs: dict[str, _DriverLog] = {}
         self.on_line: Callable[[str], None] | None = None
         """Gets each line that is shown while a wait lasts."""
-        self.on_metrics_line: Callable[[str, str], None] | None = None
+        self.on_metrics_line: Callable[[str, str], None] = lambda pod_uid, line: None
         """Gets a driver's UID and each line of our listener, which is not shown."""
 
     @property
@@ -182,7 +182,7 @@ class DriverLogs(Observer):
             return
         if options.saves_checkpoints and options.log_key:
             log.checkpoints = Checkpoints(client, driver.ref, options.log_key, log, self._task_log)
-        hooks = partial(self._on_shown, log.checkpoints), partial(self._on_metrics_line, driver.uid)
+        hooks = partial(self._on_shown, log.checkpoints), partial(self.on_metrics_line, driver.uid)
         namespace, log.secrets = observed.target.namespace, observed.secrets
         log.follower = LogFollower(client, namespace, log.position, log.scanner, self._task_log, log.secrets, *hooks)
         log.follower.start(follow=options.tail_lines is None)
@@ -192,10 +192,6 @@ class DriverLogs(Observer):
             checkpoints.count_line()
         if self.on_line is not None:
             self.on_line(line)
-
-    def _on_metrics_line(self, pod_uid: str, line: str) -> None:
-        if self.on_metrics_line is not None:
-            self.on_metrics_line(pod_uid, line)
 
     def _start_of(self, driver: Driver) -> _DriverLog:
         saved = read_checkpoint(driver, self.options.log_key) if self.options.log_key else None

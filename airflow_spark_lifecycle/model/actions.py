@@ -14,8 +14,12 @@ from airflow_spark_lifecycle.model.stored import Time
 from airflow_spark_lifecycle.model.wait_spec import WaitRole, WaitSpec
 
 
+class Action:
+    """A request that is due."""
+
+
 @dataclass(frozen=True, slots=True)
-class _DriverAction:
+class _DriverAction(Action):
     """Equal if the type and the pod's UID are, so that the monitor sends each once, even if a watch lags."""
 
     uid: str
@@ -46,38 +50,25 @@ class RemoveFinalizer(_DriverAction):
 
 
 @dataclass(frozen=True, slots=True)
-class WriteTryToken:
+class WriteTryToken(Action):
     """Mark the application as this try's."""
 
 
 @dataclass(frozen=True, slots=True)
-class PreventRerun:
+class PreventRerun(Action):
     """Delete an application that is over, before its operator runs it again. Its finalizer keeps the record."""
 
 
 @dataclass(frozen=True, slots=True)
-class WriteRecord:
+class WriteRecord(Action):
     record: Record
     any_version: bool = False
     """Check only that the record is unchanged. That is safe while a held driver keeps the operator from submitting."""
 
 
 @dataclass(frozen=True, slots=True)
-class Reread:
+class Reread(Action):
     """Read from the API server first, because the next write must not rest on a watch that may lag."""
-
-
-Action = (
-    AddFinalizer
-    | AddOwnerReference
-    | SetActiveDeadline
-    | StopDuplicateDriver
-    | RemoveFinalizer
-    | WriteTryToken
-    | PreventRerun
-    | WriteRecord
-    | Reread
-)
 
 
 def due_actions(observed: ObservedState, wait_spec: WaitSpec, *, driver_needs_owner: bool) -> Iterator[Action]:

@@ -276,11 +276,9 @@ def _finished(
 def _count_attempts(observed: ObservedState) -> int:
     seen = len(observed.attempts) + bool(observed.live)
     application, annotated = observed.last_application, (driver.number or 0 for driver in observed.drivers)
-    return (
-        max(seen + application.record.forgotten, application.status.attempts)
-        if application
-        else max([seen, *annotated])
-    )
+    if application is None:
+        return max([seen, *annotated])
+    return max(seen + application.record.forgotten, application.status.attempts)
 
 
 def _about_live_driver(outcome: Outcome, driver: Driver) -> Outcome:

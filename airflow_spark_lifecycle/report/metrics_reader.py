@@ -45,7 +45,7 @@ class SparkMetricsReader(Observer):
         self._pace = Pace(_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
         self.latest: SparkMetrics | None = None
         """Of the latest driver."""
-        self.on_change: Callable[[], None] | None = None
+        self.on_change: Callable[[], None] = lambda: None
 
     def changed(self, client: Client, observed: ObservedState) -> None:
         driver = observed.current_driver or (observed.driver_of(observed.attempts[-1]) if observed.attempts else None)
@@ -91,8 +91,7 @@ class SparkMetricsReader(Observer):
         if self.latest is None or self.latest.sequence < metrics.sequence:
             self.latest = metrics.with_texts(lambda text: redact(text, self._secrets))
             self._tell_progress(self.latest)
-            if self.on_change is not None:
-                self.on_change()
+            self.on_change()
 
     def _tell_progress(self, metrics: SparkMetrics) -> None:
         if self._reading_end is not None or not metrics.active_stages or not self._pace.take(clock.now()):

@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import contextvars
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from asgiref.sync import sync_to_async
 
@@ -31,33 +32,28 @@ _FIRST_SECONDS = 2
 _turns = Turns()
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class ProgressWriter(Observer):
     """Writes only after a change, and then no more often than `[spark_lifecycle] progress_seconds`."""
 
-    __slots__ = (
-        *("_context", "_earlier", "_has_warned", "_is_closed", "_is_due", "_metrics", "_next_at", "_push", "_seen"),
-        *("_task_log", "_timer", "_usage", "_wait_spec"),
-    )
+    _wait_spec: WaitSpec
+    _usage: UsageRecorder
+    _metrics: SparkMetricsReader | None
+    _push: Callable[[str, Json], object]
+    _task_log: TaskLog
+    # Airflow finds a line's task log by the context.
+    _context: contextvars.Context = field(default_factory=contextvars.copy_context)
+    _timer: asyncio.TimerHandle | None = None
+    _next_at: float = 0
+    _seen: object = None
+    _is_due: bool = False
+    _is_closed: bool = False
+    _has_warned: bool = False
 
-    def __init__(
-        self,
-        wait_spec: WaitSpec,
-        usage: UsageRecorder,
-        metrics: SparkMetricsReader | None,
-        push: Callable[[str, Json], object],
-        task_log: TaskLog,
-    ) -> None:
-        self._wait_spec, self._usage, self._metrics, self._push = wait_spec, usage, metrics, push
-        self._task_log = task_log
-        # Airflow finds a line's task log by the context.
-        self._context = contextvars.copy_context()
-        self._timer: asyncio.TimerHandle | None = None
-        self._next_at = 0.0
-        self._seen: object = None
-        self._is_due = self._is_closed = self._has_warned = False
-        usage.on_change = self._on_change
-        if metrics is not None:
-            metrics.on_change = self._on_change
+    def __post_init__(self) -> None:
+        self._usage.on_change = self._on_change
+        if self._metrics is not None:
+            self._metrics.on_change = self._on_change
 
     async def waiting(self, observed: ObservedState) -> None:
         """Our own annotations wake the wait too, and are no news."""

@@ -42,10 +42,8 @@ def _our_tasks_upstream(sensor: Any) -> Iterator[Any]:
 
 def _stored_by(ti: Any, task: Any, name: str, namespace: str | None) -> tuple[ApplicationRef, Outcome | None] | None:
     for stored in _pull(ti, task, results.WAIT_SPEC_KEY):
-        if (target := (wait_spec := WaitSpec.from_json(stored)).target).name == name and namespace in (
-            None,
-            target.namespace,
-        ):
+        target = (wait_spec := WaitSpec.from_json(stored)).target
+        if target.name == name and namespace in (None, target.namespace):
             outcome = _outcome(ti, task, wait_spec)
             return target, outcome and replace(outcome, termination_message=stored.get(results.MESSAGE_KEY))
     return None

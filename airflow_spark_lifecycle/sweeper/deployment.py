@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.backends.registry import backend_for
@@ -31,20 +31,16 @@ _GIVE_UP_SECONDS = 7 * 24 * 3600
 _PAUSE_AFTER_ERROR_SECONDS = 30
 
 
+@dataclass(eq=False, repr=False)
 class DeploymentSweeper:
-    def __init__(
-        self,
-        database: Database,
-        connect: Connect,
-        task_log: TaskLog,
-        retention_seconds: float = DEFAULT_RETENTION_SECONDS,
-    ) -> None:
-        self._database, self._connect, self._task_log = database, connect, task_log
-        self._retention_seconds = retention_seconds
-        self._namespaces: dict[Location, NamespaceSweeper] = {}
-        self._endings: dict[str, tuple[TaskVariable, asyncio.Task[None]]] = {}
-        self._reported: str | None = None
-        self._last_error = ""
+    _database: Database
+    _connect: Connect
+    _task_log: TaskLog
+    _retention_seconds: float = DEFAULT_RETENTION_SECONDS
+    _namespaces: dict[Location, NamespaceSweeper] = field(default_factory=dict)
+    _endings: dict[str, tuple[TaskVariable, asyncio.Task[None]]] = field(default_factory=dict)
+    _reported: str | None = None
+    _last_error: str = ""
 
     async def run(self) -> None:
         """Returns once no task has had a Variable for a while. It outlasts any error."""
@@ -56,9 +52,8 @@ class DeploymentSweeper:
                 self._last_error = ""
             except Exception as error:
                 # A database's error can quote its URL.
-                if (
-                    text := f"Can't read Airflow's database, and will keep trying: {type(error).__name__}"
-                ) != self._last_error:
+                text = f"Can't read Airflow's database, and will keep trying: {type(error).__name__}"
+                if text != self._last_error:
                     self._task_log.warning(text)
                 needed_at, self._last_error = loop.time(), text
             await asyncio.sleep(_POLL_SECONDS)

@@ -18,7 +18,7 @@ from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole
 from airflow_spark_lifecycle.sweeper.inventory import is_ending
 from airflow_spark_lifecycle.sweeper.plan import NOT_OURS, SweepPolicy, SweepTarget
-from airflow_spark_lifecycle.sweeper.run import SweepEntry
+from airflow_spark_lifecycle.sweeper.run import SweepEntry, Sweeper
 from airflow_spark_lifecycle.sweeper.task_state import TaskRow, task_state
 from airflow_spark_lifecycle.sweeper.watch import SweepController
 
@@ -139,7 +139,8 @@ class NamespaceSweeper:
 
         await check()
         self.problem = None
-        self._controller = SweepController(cluster, policy, self._task_log, self._tell, self._ask, self._known_state)
+        sweeper = Sweeper(cluster, policy, self._task_log.warning, self._ask, self._known_state)
+        self._controller = SweepController(sweeper, self._task_log, self._tell)
         sweeping = asyncio.create_task(self._controller.run())
         try:
             # A watch outlasts any refusal, even after its Role is removed or its connection is edited.

@@ -26,15 +26,7 @@ from airflow_spark_lifecycle.model.verdict import Finished, earliest
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, WaitSpec
 from airflow_spark_lifecycle.sweeper.inventory import reread, take_inventory
 from airflow_spark_lifecycle.sweeper.permissions import to_sweep
-from airflow_spark_lifecycle.sweeper.plan import (
-    NOT_OURS,
-    SweepAction,
-    SweepPlan,
-    SweepPolicy,
-    SweepStep,
-    SweepTarget,
-    decide,
-)
+from airflow_spark_lifecycle.sweeper.plan import NOT_OURS, SweepAction, SweepPolicy, SweepStep, SweepTarget, decide
 
 TaskStates: TypeAlias = Callable[[SweepTarget], Awaitable[str | None]]
 """Asks Airflow, and answers as `sweeper/task_state.py` does."""
@@ -124,19 +116,15 @@ class SweepResult:
     is_ours: bool = True
 
 
+@dataclass(eq=False, repr=False)
 class Sweeper:
-    def __init__(
-        self,
-        cluster: Cluster,
-        policy: SweepPolicy,
-        warn: Callable[[str], None],
-        task_states: TaskStates | None = None,
-        known_states: KnownStates | None = None,
-    ) -> None:
-        self._cluster, self._client, self._policy = cluster, cluster.client, policy
-        self._warn, self._task_states, self._known_states = warn, task_states, known_states
-        self._removals = asyncio.Semaphore(_REMOVALS_AT_ONCE)
-        self._seen_stopping: dict[str, Driver] = {}
+    cluster: Cluster
+    policy: SweepPolicy
+    _warn: Callable[[str], None]
+    _task_states: TaskStates | None = None
+    _known_states: KnownStates | None = None
+    _removals: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_REMOVALS_AT_ONCE))
+    _seen_stopping: dict[str, Driver] = field(default_factory=dict)
 
     def notice(self, driver: Driver) -> None:
         """Remembers a driver that runs while being deleted. It was interrupted, whatever code it then exits with."""
@@ -153,12 +141,12 @@ class Sweeper:
             state = self._known_states(swept) if self._known_states else await self._ask(swept)
             if state == NOT_OURS:
                 return SweepResult(is_ours=False)
-            plan = decide(swept, self._policy, clock.now(), state)
+            plan = decide(swept, self.policy, clock.now(), state)
             result.wake_at = plan.wake_at
             # Only reading again shows whether the namespace is being deleted.
             is_deleting = swept.application is not None and swept.application.deleting
             if plan.step or is_deleting or (wait_seconds and swept.terminating_drivers):
-                await self._work(swept, result, 0 if self._policy.dry_run else wait_seconds)
+                await self._work(swept, result, 0 if self.policy.dry_run else wait_seconds)
         except Exception as error:
             result.entries.append(SweepEntry(swept.target, swept.task, None, "it could not be read", _describe(error)))
         return result
@@ -166,8 +154,9 @@ class Sweeper:
     async def _work(self, swept: SweepTarget, result: SweepResult, wait_seconds: float) -> None:
         loop, backoff, tries = asyncio.get_running_loop(), Backoff(longest=1), Counter[SweepAction]()
         leave_at = loop.time() + wait_seconds
-        while (fresh := await reread(self._cluster, swept)) is not None:
-            swept, plan = fresh, await self._decide(fresh)
+        while (fresh := await reread(self.cluster, swept)) is not None:
+            swept, state = fresh, await self._ask(fresh)
+            plan = decide(swept, self.policy, clock.now(), state)
             step, result.wake_at = plan.step, plan.wake_at
             for driver in swept.drivers:
                 self.notice(driver)
@@ -187,16 +176,12 @@ class Sweeper:
             entry = SweepEntry(swept.target, swept.task, step.action, step.reason, error)
             if entry not in result.entries:
                 result.entries.append(entry)
-            if error is not None or self._policy.dry_run:
+            if error is not None or self.policy.dry_run:
                 return
         result.wake_at = None
 
-    async def _decide(self, swept: SweepTarget) -> SweepPlan:
-        state = await self._ask(swept)
-        return decide(swept, self._policy, clock.now(), state)
-
     async def _ask(self, swept: SweepTarget) -> str | None:
-        if self._task_states is None or swept.deployment is None or not swept.is_for(self._policy):
+        if self._task_states is None or swept.deployment is None or not swept.is_for(self.policy):
             return None
         try:
             return await self._task_states(swept)
@@ -206,10 +191,10 @@ class Sweeper:
 
     async def _carry_out(self, swept: SweepTarget, step: SweepStep) -> str | None:
         """Returns what went wrong."""
-        if self._policy.dry_run:
+        if self.policy.dry_run:
             return None
         try:
-            await rbac.require(self._cluster, swept.target.namespace, to_sweep(swept))
+            await rbac.require(self.cluster, swept.target.namespace, to_sweep(swept))
             is_monitors = step.action in (SweepAction.RELEASE, SweepAction.STOP_DUPLICATE)
             problem = await (self._monitor_once(swept, step) if is_monitors else self._remove(swept, step))
         except KubeError as error:
@@ -219,12 +204,12 @@ class Sweeper:
     async def _remove(self, swept: SweepTarget, step: SweepStep) -> str | None:
         token, force = swept.application.try_token if swept.application else None, swept.options.force_delete
         if step.end_state is not None:
-            await stop_application(self._client, swept.target, step.end_state, token)
+            await stop_application(self.cluster.client, swept.target, step.end_state, token)
             return None
         async with self._removals:
             keep = step.action is SweepAction.FINALIZE and await self._should_keep(swept)
             result = await clean_up_application(
-                self._client, swept.target, SILENT, keep=keep, try_token=token, force=force
+                self.cluster.client, swept.target, SILENT, keep=keep, try_token=token, force=force
             )
         if result.is_superseded:
             raise Superseded
@@ -234,12 +219,12 @@ class Sweeper:
         if swept.application is not None:
             is_left_by_sensor = step.action is SweepAction.RELEASE and not swept.terminating_drivers
             role = WaitRole.RECORDER if is_left_by_sensor else WaitRole.SWEEPER
-            monitor = Monitor(self._cluster, WaitSpec(swept.target, role), SILENT)
+            monitor = Monitor(self.cluster, WaitSpec(swept.target, role), SILENT)
             await monitor.check_once(self._seen_stopping[d.uid] for d in swept.drivers if d.uid in self._seen_stopping)
             return monitor.write_error
         for driver in swept.drivers:
             if driver.held and (swept.kind_is_served or (driver.ended and driver.deleting)):
-                await api.release_driver(self._client, driver)
+                await api.release_driver(self.cluster.client, driver)
         return None
 
     async def _should_keep(self, swept: SweepTarget) -> bool:
@@ -249,7 +234,7 @@ class Sweeper:
         if not swept.application.is_final:
             return options.keep_failed  # As a kill does. Clean-up keeps it only if it ends before the delete arrives.
         # As a recorder, so that what is kept has its record.
-        verdict = await Monitor(self._cluster, WaitSpec(swept.target, WaitRole.RECORDER), SILENT).check_once()
+        verdict = await Monitor(self.cluster, WaitSpec(swept.target, WaitRole.RECORDER), SILENT).check_once()
         return isinstance(verdict, Finished) and options.keeps(verdict.outcome.succeeded)
 
 

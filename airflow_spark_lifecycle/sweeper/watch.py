@@ -21,7 +21,7 @@ from airflow_spark_lifecycle.model.verdict import earliest
 from airflow_spark_lifecycle.sweeper import inventory
 from airflow_spark_lifecycle.sweeper.inventory import Key, ObjectSummary, Source, targets_of
 from airflow_spark_lifecycle.sweeper.plan import SweepPolicy, SweepTarget
-from airflow_spark_lifecycle.sweeper.run import KnownStates, SweepEntry, Sweeper, TaskStates
+from airflow_spark_lifecycle.sweeper.run import SweepEntry, Sweeper
 
 # A live task does its own work within this time, and a burst of changes becomes one.
 _HEAD_START_SECONDS = 0.5
@@ -36,23 +36,15 @@ _TERMINATING = Selector(fields={"status.phase": "Terminating"})
 
 async def keep_sweeping(cluster: Cluster, policy: SweepPolicy, task_log: TaskLog, tell: OnEntry) -> None:
     """Runs until it is cancelled. Raises only at the start: if it may not list pods, or an API group is unknown."""
-    await SweepController(cluster, policy, task_log, tell).run()
+    await SweepController(Sweeper(cluster, policy, task_log.warning), task_log, tell).run()
 
 
 class SweepController:
-    def __init__(
-        self,
-        cluster: Cluster,
-        policy: SweepPolicy,
-        task_log: TaskLog,
-        tell: OnEntry,
-        task_states: TaskStates | None = None,
-        known_states: KnownStates | None = None,
-    ) -> None:
-        self._client, self._policy, self._task_log, self._tell = cluster.client, policy, task_log, tell
+    def __init__(self, sweeper: Sweeper, task_log: TaskLog, tell: OnEntry) -> None:
+        self._client, self._policy = sweeper.cluster.client, sweeper.policy
+        self._sweeper, self._task_log, self._tell = sweeper, task_log, tell
         self._tasks = asyncio.TaskGroup()
-        self._sweeper = Sweeper(cluster, policy, task_log.warning, task_states, known_states)
-        sources = (*inventory.POD_SOURCES, *inventory.application_sources(policy.api_groups))
+        sources = (*inventory.POD_SOURCES, *inventory.application_sources(self._policy.api_groups))
         self._caches = [_Cache(source, task_log, self._sweeper, self._wake) for source in sources]
         self._changes: dict[Key, asyncio.Event] = {}
         self._started = asyncio.Event()

@@ -20,12 +20,8 @@ _after_the_task: list[Callable[[], None]] = []
 
 
 def identity_of(ti: Any) -> TaskIdentity:
-    ids = (
-        _TEST_DEPLOYMENT_ID if getattr(ti, "test_mode", False) else settings.text("deployment_id"),
-        ti.dag_id,
-        ti.run_id,
-        ti.task_id,
-    )
+    deployment_id = _TEST_DEPLOYMENT_ID if getattr(ti, "test_mode", False) else settings.text("deployment_id")
+    ids = deployment_id, ti.dag_id, ti.run_id, ti.task_id
     return TaskIdentity(*ids, compat.map_index_of(ti), ti.max_tries, *compat.loop_region(ti))
 
 

@@ -59,7 +59,7 @@ class ApacheEditor(ManifestEditor):
         return split(super().main_file())[1:] if self.main_field == "pyFiles" else []
 
     def _container_name(self, role: str) -> str:
-        return self.conf.get(f"{K8S}.{role}.podTemplateContainerName") or f"spark-kubernetes-{role}"
+        return self.conf.get(f"{K8S}.{role}.podTemplateContainerName") or super()._container_name(role)
 
     def _add_to_template(self, role: str, fields: Object) -> None:
         if self._has_only_a_template_file(role):

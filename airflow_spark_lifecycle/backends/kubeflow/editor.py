@@ -126,9 +126,6 @@ class KubeflowEditor(ManifestEditor):
             self.optional_fields.add("spec.driver.template")
         return super().driver_template()
 
-    def _container_name(self, role: str) -> str:
-        return f"spark-kubernetes-{role}"
-
     def _add_pull_secrets(self, profile: SparkProfile) -> None:
         if PULL_SECRETS in self.conf:  # It beats the field.
             super()._add_pull_secrets(profile)

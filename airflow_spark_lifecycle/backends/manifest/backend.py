@@ -12,7 +12,7 @@ from airflow_spark_lifecycle.backends.protocol import Backend, TrackingMetadata
 from airflow_spark_lifecycle.kube.resources import Object, dig
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.parsing.editing import append_once, mappings_in, section
-from airflow_spark_lifecycle.spark.pod_memory import Part, PodMemory, Role, format_size, setting_of
+from airflow_spark_lifecycle.spark.pod_memory import Part, Role, format_size, setting_of
 from airflow_spark_lifecycle.spark.settings import PROPERTIES, Setting
 
 
@@ -65,10 +65,6 @@ class ManifestBackend(Backend):
 
     def _field_of(self, application: Object | None, name: str) -> str | None:
         return self.setting_fields.get(name)
-
-    @abstractmethod
-    def pod_memory(self, manifest: Object, role: Role) -> PodMemory:
-        """What Spark will ask for, given what the Spark operator passes on. Raises `ValueError` if that is unknown."""
 
     def set_memory(self, manifest: Object, role: Role, part: Part, mebibytes: int) -> None:
         key = PROPERTIES[setting_of(role, part)].key or ""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from typing import ClassVar
 
@@ -17,7 +16,7 @@ from airflow_spark_lifecycle.parsing.limits import Place
 from airflow_spark_lifecycle.spark.properties import FILE_LISTS, K8S, ROLES, split
 
 
-class ManifestEditor(ABC):
+class ManifestEditor:
     """Edits one manifest in place."""
 
     template_path: ClassVar[str]
@@ -140,9 +139,9 @@ class ManifestEditor(ABC):
         containers[0]["name"] = self._container_name(role)
         self._open_template(role).update({key: pod[key] for key in ("metadata", "spec") if pod[key]})
 
-    @abstractmethod
     def _container_name(self, role: str) -> str:
         """The name of Spark's container in the role's pod template."""
+        return f"spark-kubernetes-{role}"
 
     def _add_pull_secrets(self, profile: SparkProfile) -> None:
         defaults.add_pull_secrets(profile, section(self.spec, "sparkConf"))
