@@ -3,23 +3,35 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from airflow_spark_lifecycle.backends import exit_hook
 from airflow_spark_lifecycle.backends.apache.backend import Apache
 from airflow_spark_lifecycle.backends.apache.editor import ApacheEditor
 from airflow_spark_lifecycle.backends.kubeflow.backend import Kubeflow
 from airflow_spark_lifecycle.backends.kubeflow.editor import KubeflowEditor
 from airflow_spark_lifecycle.backends.manifest.backend import ManifestBackend
+from airflow_spark_lifecycle.backends.manifest.code import Code, ShippedCode
 from airflow_spark_lifecycle.backends.manifest.editor import ManifestEditor
-from airflow_spark_lifecycle.backends.manifest.run_secrets import RunSecrets
-from airflow_spark_lifecycle.backends.protocol import Submission, TrackingMetadata
+from airflow_spark_lifecycle.backends.manifest.move_secrets import RunSecrets
+from airflow_spark_lifecycle.backends.protocol import (
+    Submission,
+    TrackingMetadata,
+    add_active_deadline,
+    add_tracking_metadata,
+)
+from airflow_spark_lifecycle.backends.registry import operator_for
 from airflow_spark_lifecycle.backends.stackable.backend import Stackable
 from airflow_spark_lifecycle.backends.stackable.editor import StackableEditor
-from airflow_spark_lifecycle.backends.tracking import add_active_deadline, add_tracking_metadata
+from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.inputs import defaults
+from airflow_spark_lifecycle.inputs.profile import SparkProfile
 from airflow_spark_lifecycle.kube.resources import SECRETS, Object
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.spark.pod_memory import Part, PodMemory, Role
+from airflow_spark_lifecycle.spark.properties import ENV, effects_of
 from airflow_spark_lifecycle.spark.settings import Setting
 
 _EDITORS: dict[type[ManifestBackend], type[ManifestEditor]] = {
@@ -68,3 +80,24 @@ class SparkApplicationBuilder:
         manifest = copy.deepcopy(self.manifest)
         self.backend.set_memory(manifest, role, part, mebibytes)
         return replace(self, manifest=manifest)
+
+
+def builder_with(
+    manifest: Object, profile: SparkProfile, secret_env: Mapping[str, str], code: Code
+) -> SparkApplicationBuilder:
+    """Edits the manifest in place."""
+    backend = operator_for(manifest["apiVersion"])
+    editor, variables = editor_for(backend, manifest), defaults.secret_properties(secret_env)
+    shipped = ShippedCode(editor, code)
+    shipped.read_template_files()
+    taken = effects_of(editor.own_properties())
+    if twice := [name for key, name in variables.items() if effects_of([key]) & taken]:
+        raise ManifestError(f"The manifest sets the variable {twice[0]}, as does secret_env or a connection. Keep one.")
+    shipped.add_arguments()
+    editor.apply_profile(profile, also_set=variables)
+    shipped.ship_manifests_files()
+    has_own_variable = ENV["driver"] + exit_hook.VARIABLE in effects_of([*editor.own_properties(), *variables])
+    if editor.main_file().endswith(".py") and not has_own_variable and (template := editor.driver_template()):
+        exit_hook.add_exit_hook(template, editor.driver_container(template))
+    secrets = RunSecrets(secret_env, shipped.files)
+    return SparkApplicationBuilder(backend, manifest, secrets, frozenset(editor.optional_fields))

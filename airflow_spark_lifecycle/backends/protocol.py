@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from typing import Protocol, Self
 
 from airflow_spark_lifecycle.kube.resources import Object, Resource, Selector
+from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.application import ApplicationStatus
 from airflow_spark_lifecycle.model.names import GENERATED_LIMIT
+from airflow_spark_lifecycle.parsing.editing import append_once, section
 from airflow_spark_lifecycle.spark.pod_memory import Part, PodMemory, Role
 from airflow_spark_lifecycle.spark.settings import Setting
 
@@ -93,3 +95,21 @@ class ManifestBuilder(Protocol):
         """Raises `ValueError` if the job's description doesn't tell."""
 
     def with_memory(self, role: Role, part: Part, mebibytes: int) -> Self: ...
+
+
+def add_tracking_metadata(body: Object, tracking: TrackingMetadata, *, hold: bool) -> None:
+    metadata = section(body, "metadata")
+    metadata.pop("generateName", None)
+    metadata.update(name=tracking.name, namespace=tracking.namespace)
+    section(body, "metadata", "labels").update(tracking.labels)
+    section(body, "metadata", "annotations").update(tracking.annotations)
+    if hold:
+        append_once(metadata, "finalizers", metadata_keys.APPLICATION_FINALIZER)
+
+
+def add_active_deadline(pod: Object, seconds: int) -> None:
+    """A shorter limit of the user's own stays. The annotation tells whose limit it is."""
+    own = section(pod, "spec").get("activeDeadlineSeconds")
+    if own is None or (isinstance(own, int) and own > seconds):
+        pod["spec"]["activeDeadlineSeconds"] = seconds
+        section(pod, "metadata", "annotations")[metadata_keys.ACTIVE_DEADLINE_ANNOTATION] = str(seconds)

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from airflow_spark_lifecycle import __version__
-from airflow_spark_lifecycle.cli import sandbox
 from airflow_spark_lifecycle.kube.resources import DNS_LABEL
+from airflow_spark_lifecycle.sandbox.cli import add_commands as add_sandbox_commands
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -24,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=__version__)
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     _add_commands(subparsers)
-    sandbox.add_commands(subparsers)
+    add_sandbox_commands(subparsers)
     parsed = parser.parse_args(arguments)
     try:
         exit_code: int = parsed.run(parsed)

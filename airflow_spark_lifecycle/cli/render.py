@@ -11,15 +11,14 @@ from typing import Any
 import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
+from airflow_spark_lifecycle.backends.builder import builder_with
 from airflow_spark_lifecycle.backends.manifest.code import Code
 from airflow_spark_lifecycle.cli import output
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.inputs.profile import SparkProfile
-from airflow_spark_lifecycle.inputs.sql import SqlJob
-from airflow_spark_lifecycle.inputs.sql.file import read_sql_job
+from airflow_spark_lifecycle.inputs.sql import SqlJob, read_sql_job
 from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
 from airflow_spark_lifecycle.manifests import load_manifest
-from airflow_spark_lifecycle.manifests.inputs import builder_with
 from airflow_spark_lifecycle.model import names
 from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryToken
 from airflow_spark_lifecycle.model.stored import EPOCH

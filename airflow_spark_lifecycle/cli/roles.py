@@ -24,8 +24,8 @@ from airflow_spark_lifecycle.kube.resources import (
     Resource,
 )
 from airflow_spark_lifecycle.lifecycle import rbac
+from airflow_spark_lifecycle.lifecycle.rbac import to_release
 from airflow_spark_lifecycle.model.wait_spec import WaitRole
-from airflow_spark_lifecycle.sweeper.permissions import to_release
 
 DRIVER_ACCOUNT = "spark"
 _RBAC = "rbac.authorization.k8s.io"

@@ -1,20 +1,26 @@
-"""Reads a running driver's log when there is reason to think that the job is stuck, and otherwise sends no request."""
+"""Reads a running job's logs when there is reason to: a failed executor's, and that of a driver that seems stuck."""
 
 from __future__ import annotations
 
 import asyncio
+from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 
 from airflow_spark_lifecycle import clock
+from airflow_spark_lifecycle.diagnosis.executor_failure import last_words
 from airflow_spark_lifecycle.executors.driver_activity import DriverActivity
+from airflow_spark_lifecycle.executors.executor import Executor
 from airflow_spark_lifecycle.kube.api_errors import Forbidden, KubeError
 from airflow_spark_lifecycle.kube.client import Client
-from airflow_spark_lifecycle.kube.logs import LogReader
+from airflow_spark_lifecycle.kube.logs import LogReader, read_tail
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
-from airflow_spark_lifecycle.masking import mask
+from airflow_spark_lifecycle.masking import mask, redact
 from airflow_spark_lifecycle.model.driver import Driver
 
-_LINES, _READ_SECONDS = 2000, 15
+_DRIVER_LINES, _DRIVER_SECONDS = 2000, 15
+READ_SECONDS = 5
+_LINES_READ, _LINES_SHOWN, _LINE_LIMIT = 300, 60, 2000
 
 
 class RunningLog:
@@ -37,9 +43,9 @@ class RunningLog:
         """Returns whether it got to the last line."""
         if self.is_forbidden:
             return False
-        self._reader.skip_to_last(_LINES)
+        self._reader.skip_to_last(_DRIVER_LINES)
         try:
-            async with asyncio.timeout(_READ_SECONDS):
+            async with asyncio.timeout(_DRIVER_SECONDS):
                 await self._reader.read(follow=False)
         except Forbidden as error:
             self.is_forbidden = True
@@ -50,3 +56,21 @@ class RunningLog:
             self.activity.caught_up(clock.now())
             return True
         return False
+
+
+async def show_failed_log(
+    client: Client, namespace: str, executor: Executor, secrets: Sequence[str], task_log: TaskLog
+) -> str | None:
+    """Shows the end of a failed executor's log, and returns the line that tells most."""
+    # At once: Spark deletes the pod within a second or two, and a trigger that restarts would lose the lines.
+    lines = deque[str](maxlen=_LINES_READ)
+
+    def take(line: str) -> None:
+        lines.append(redact(line, secrets)[:_LINE_LIMIT])
+
+    with suppress(TimeoutError, KubeError):
+        await read_tail(client, namespace, executor.name, executor.container, take, _LINES_READ, READ_SECONDS)
+    for line in list(lines)[-_LINES_SHOWN:]:
+        task_log.output(f"End of the log of {executor.name}, the first executor that failed", line)
+    task_log.close_group()
+    return last_words(lines)

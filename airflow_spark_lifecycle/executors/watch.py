@@ -21,8 +21,8 @@ from airflow_spark_lifecycle.diagnosis.findings import LogFindings
 from airflow_spark_lifecycle.diagnosis.losses import OUT_OF_MEMORY, LossKind
 from airflow_spark_lifecycle.executors.annotation import AnnotationWriter
 from airflow_spark_lifecycle.executors.executor import Executor, Phase
-from airflow_spark_lifecycle.executors.failed_log import READ_SECONDS, show_failed_log
 from airflow_spark_lifecycle.executors.informer import ExecutorInformer
+from airflow_spark_lifecycle.executors.running_log import READ_SECONDS, show_failed_log
 from airflow_spark_lifecycle.executors.stall_check import StallCheck
 from airflow_spark_lifecycle.executors.timeline import ExecutorTimeline, what_is_lacking
 from airflow_spark_lifecycle.executors.tracker import NO_ANNOTATION, ExecutorAnnotation, ExecutorTracker

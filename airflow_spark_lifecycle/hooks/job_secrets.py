@@ -1,4 +1,4 @@
-"""Asks Airflow which values to mask in a job's output. Workers, triggers and the hook all do it this way."""
+"""Asks Airflow for the connections that a task hands to its job, and for the values to mask in the job's output."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ from weakref import WeakKeyDictionary
 from asgiref.sync import sync_to_async
 
 from airflow_spark_lifecycle import clock, compat
-from airflow_spark_lifecycle.hooks.job_connections import job_credentials
+from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.inputs.connections.connection import Connection, parse_extra
+from airflow_spark_lifecycle.inputs.connections.credentials import JobCredentials, credentials_of
 from airflow_spark_lifecycle.kube.credentials import DaemonThreads
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.masking import KnownSecrets
@@ -68,3 +70,28 @@ class SecretsInTask:
             for secret in secrets.masked if secrets else ():
                 compat.mask_secret(secret)
         return self.by_key[masking_key]
+
+
+def job_credentials(conn_ids: Sequence[str] | None) -> JobCredentials:
+    """It blocks. For an id that Airflow doesn't know, it raises Airflow's own error."""
+    if conn_ids is None:
+        return JobCredentials()
+    if not isinstance(conn_ids, list | tuple) or not all(isinstance(each, str) and each for each in conn_ids):
+        raise ManifestError("connections must be a list of connection ids, such as ['lake', 'warehouse'].")
+    return credentials_of([_connection(conn_id) for conn_id in dict.fromkeys(conn_ids)])
+
+
+def _connection(conn_id: str) -> Connection:
+    stored = compat.BaseHook.get_connection(conn_id)
+    if (extra := parse_extra(stored.extra)) is None:
+        raise Connection(conn_id).error("its extra is not a JSON object.")
+    return Connection(
+        conn_id,
+        conn_type=(stored.conn_type or "").lower(),
+        host=(stored.host or "").strip(),
+        port=str(stored.port or ""),
+        schema=str(stored.schema or ""),
+        login=str(stored.login or ""),
+        password=str(stored.password or ""),
+        extra=extra,
+    )

@@ -51,3 +51,10 @@ def to_submit(backend: Backend, dependents: Iterable[Resource], *, logs: bool) -
 async def require(cluster: Cluster, namespace: str, needs: Iterable[Permission]) -> None:
     if missing := await cluster.permissions.missing(namespace, needs):
         raise MissingPermissions(namespace, missing)
+
+
+def to_release(backend: Backend) -> frozenset[Permission]:
+    """Enough to take our finalizers off what is already being deleted."""
+    needs = Permission.on(backend.resource, *READ, "patch") | Permission.on(PODS, *READ, "patch")
+    needs |= Permission.on(EVENTS, "list")
+    return needs | Permission.on(backend.submit_job, "get") if backend.submit_job else needs

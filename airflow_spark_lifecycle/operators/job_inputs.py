@@ -2,30 +2,39 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from airflow_spark_lifecycle import compat
+from airflow_spark_lifecycle.backends.builder import SparkApplicationBuilder
+from airflow_spark_lifecycle.backends.native.builder import DriverPodBuilder
 from airflow_spark_lifecycle.compat import mask_secret
 from airflow_spark_lifecycle.errors import ManifestError
-from airflow_spark_lifecycle.hooks.job_connections import job_credentials
+from airflow_spark_lifecycle.hooks.blocking import BlockingCluster
+from airflow_spark_lifecycle.hooks.connection import ClusterAddress
+from airflow_spark_lifecycle.hooks.job_secrets import job_credentials
 from airflow_spark_lifecycle.inputs.profile import SparkProfile
-from airflow_spark_lifecycle.inputs.sql import SqlJob
-from airflow_spark_lifecycle.inputs.sql.file import read_sql_job
+from airflow_spark_lifecycle.inputs.sql import SqlJob, read_sql_job
+from airflow_spark_lifecycle.kube.api_errors import KubeError
+from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.kube.resources import SECRETS
 from airflow_spark_lifecycle.masking import secrets_in
 from airflow_spark_lifecycle.migration import arguments as legacy_args
 from airflow_spark_lifecycle.model import names
 from airflow_spark_lifecycle.operators import default_args
 from airflow_spark_lifecycle.operators.base import PreparedJob, SubmittingOperator
-from airflow_spark_lifecycle.operators.spark_metrics import with_listener
 from airflow_spark_lifecycle.parsing.limits import check_limits
+from airflow_spark_lifecycle.report.listener import shipping
 from airflow_spark_lifecycle.report.listener.shipping import CannotShip
 from airflow_spark_lifecycle.spark.properties import IMAGE
 from airflow_spark_lifecycle.spark.values import CommaList, Scalar, as_text_map
+
+_DRY_RUN_SECONDS = 20
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -141,7 +150,7 @@ class JobInputsOperator(SubmittingOperator):
         address = self._address(context)
         namespace = names.check_namespace(self.namespace or job.namespace or address.namespace())
         try:
-            return with_listener(job, address, namespace)
+            return _with_listener(job, address, namespace)
         except CannotShip as reason:
             self.log.warning("The job runs without the listener for spark_metrics. %s", reason)
             return job
@@ -183,3 +192,28 @@ def _checked(profile: object) -> SparkProfile | None:
     if not isinstance(profile, SparkProfile | None):
         raise ManifestError(f"profile must be a SparkProfile, not {type(profile).__name__}.")
     return profile
+
+
+def _with_listener(job: PreparedJob, address: ClusterAddress, namespace: str) -> PreparedJob:
+    """Adds the listener for `spark_metrics`. Raises `CannotShip` if that could fail the job."""
+    match job.builder:
+        case DriverPodBuilder() as pod:
+            return replace(job, builder=shipping.in_driver_pod(pod, namespace), spark_metrics=True)
+        case SparkApplicationBuilder() as application:
+            builder = shipping.in_manifest(application)
+            if not application.secrets.files:
+                BlockingCluster(address).call(lambda cluster: _try_a_secret(cluster, namespace)).run()
+            return replace(job, builder=builder, spark_metrics=True)
+    raise CannotShip("This backend can't ship files.")
+
+
+async def _try_a_secret(cluster: Cluster, namespace: str) -> None:
+    """The Secret is created after the application, too late to do without. A dry run asks RBAC, quotas and policies."""
+    body = {"apiVersion": "v1", "kind": "Secret", "metadata": {"generateName": "spark-"}}
+    try:
+        async with asyncio.timeout(_DRY_RUN_SECONDS):
+            await cluster.client.create(SECRETS, namespace, body, {"dryRun": "All"})
+    except KubeError as error:
+        raise CannotShip(f"Its jar travels in a Secret, and creating one failed in a dry run: {error}") from None
+    except TimeoutError:
+        raise CannotShip("Its jar travels in a Secret, and the API server didn't answer a dry run of one.") from None

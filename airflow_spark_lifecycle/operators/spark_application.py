@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from airflow_spark_lifecycle import compat
-from airflow_spark_lifecycle.backends.builder import SparkApplicationBuilder, editor_for
+from airflow_spark_lifecycle.backends.builder import SparkApplicationBuilder, builder_with, editor_for
 from airflow_spark_lifecycle.backends.manifest.code import Code
 from airflow_spark_lifecycle.backends.registry import operator_for
 from airflow_spark_lifecycle.errors import ManifestError
@@ -17,7 +17,6 @@ from airflow_spark_lifecycle.hooks.connection import ClusterAddress
 from airflow_spark_lifecycle.inputs.profile import SparkProfile
 from airflow_spark_lifecycle.kube.resources import dig
 from airflow_spark_lifecycle.manifests import load_manifest
-from airflow_spark_lifecycle.manifests.inputs import builder_with
 from airflow_spark_lifecycle.masking import REDACTION_REGEX, Secrecy, secrets_in
 from airflow_spark_lifecycle.migration import arguments as legacy_args
 from airflow_spark_lifecycle.migration import members

@@ -11,10 +11,9 @@ from airflow_spark_lifecycle import compat
 from airflow_spark_lifecycle.backends.native.builder import DriverPodBuilder
 from airflow_spark_lifecycle.backends.native.conf import merged_conf
 from airflow_spark_lifecycle.backends.native.job import SparkJob
-from airflow_spark_lifecycle.backends.native.local_files import ship_local_files
+from airflow_spark_lifecycle.backends.native.local_files import ship_local_files, with_profile
 from airflow_spark_lifecycle.backends.native.metadata import label_properties
 from airflow_spark_lifecycle.backends.native.refusals import unknown_settings_warning
-from airflow_spark_lifecycle.backends.native.with_profile import with_profile
 from airflow_spark_lifecycle.compat import mask_secret
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.inputs.worker_files import is_sql

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+import math
+from dataclasses import dataclass, replace
 
-if TYPE_CHECKING:
-    from airflow_spark_lifecycle.diagnosis.rules import OutOfMemory
-    from airflow_spark_lifecycle.model.launch import RaisedMemory
-    from airflow_spark_lifecycle.report.spark_metrics import SparkMetrics
-    from airflow_spark_lifecycle.spark.pod_memory import PodMemory
+from airflow_spark_lifecycle.diagnosis.rules import OutOfMemory
+from airflow_spark_lifecycle.model.launch import RaisedMemory
+from airflow_spark_lifecycle.report.spark_metrics import Memory, SparkMetrics
+from airflow_spark_lifecycle.spark.pod_memory import PodMemory, Role, read_pod_memory
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,3 +50,26 @@ class MeasuredRun:
     raised_memory: tuple[RaisedMemory, ...] = ()
     """The sizes that relaunches gave it, in place of the DAG's."""
     may_miss_executors: bool = False
+
+    def usage_of(self, role: Role) -> RoleUsage:
+        return self.driver if role == "driver" else self.executors
+
+    def peaks_of(self, role: Role) -> Memory | None:
+        return self.metrics and (self.metrics.driver if role == "driver" else self.metrics.executors)
+
+    def pod_of(self, role: Role) -> PodMemory | None:
+        """The sizes that the run's properties gave the pod. None without the listener's figures."""
+        peaks = self.peaks_of(role)
+        if self.metrics is None or peaks is None or not peaks.heap_mib:
+            return None
+        settings = self.metrics.settings
+        is_jvm = settings.get("spark.kubernetes.resource.type", "java") == "java"
+        try:
+            pod = replace(read_pod_memory(settings, role, is_jvm=is_jvm), heap=peaks.heap_mib)
+        except ValueError:
+            return None
+        if not 0 <= pod.overhead_factor < 100:
+            return None
+        # A pod can be larger than its properties say, for a sidecar. If it is smaller, something else has sized it.
+        room = math.ceil(self.usage_of(role).memory_mib) - pod.heap - pod.other
+        return pod.with_size("overhead", room) if 0 <= room < pod.overhead else pod

@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from airflow_spark_lifecycle import clock
+from airflow_spark_lifecycle.backends.registry import backend_for
 from airflow_spark_lifecycle.errors import Superseded
 from airflow_spark_lifecycle.kube.api_errors import KubeError
 from airflow_spark_lifecycle.kube.backoff import Backoff
 from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.kube.permissions import Permission
 from airflow_spark_lifecycle.lifecycle import api, rbac
 from airflow_spark_lifecycle.lifecycle.cleanup import clean_up_application
 from airflow_spark_lifecycle.lifecycle.monitor import Monitor
@@ -25,7 +27,6 @@ from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, Time, aft
 from airflow_spark_lifecycle.model.verdict import Finished, earliest
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, WaitSpec
 from airflow_spark_lifecycle.sweeper.inventory import reread, take_inventory
-from airflow_spark_lifecycle.sweeper.permissions import to_sweep
 from airflow_spark_lifecycle.sweeper.plan import NOT_OURS, SweepAction, SweepPolicy, SweepStep, SweepTarget, decide
 
 TaskStates: TypeAlias = Callable[[SweepTarget], Awaitable[str | None]]
@@ -250,3 +251,11 @@ def _release_put_off_until(swept: SweepTarget, step: SweepStep | None, now: Time
 
 def _describe(error: Exception) -> str:
     return redact(str(error) if isinstance(error, KubeError) else repr(error))
+
+
+def to_sweep(swept: SweepTarget) -> frozenset[Permission]:
+    """In a namespace that is being deleted, only the ClusterRole is left, and that may delete nothing."""
+    backend, objects = backend_for(swept.target.api_version), filter(None, (swept.application, *swept.pods))
+    if all(each.deleting for each in objects):
+        return rbac.to_release(backend)
+    return rbac.to_wait(backend, WaitRole.SWEEPER, logs=False)

@@ -20,6 +20,7 @@ from pathlib import Path
 from airflow_spark_lifecycle.backends.native.builder import plan_driver
 from airflow_spark_lifecycle.backends.native.job import SparkJob
 from airflow_spark_lifecycle.backends.native.local_files import ship_local_files
+from airflow_spark_lifecycle.backends.protocol import TrackingMetadata
 from airflow_spark_lifecycle.executors.executor import Phase, read_executor
 from airflow_spark_lifecycle.kube.api_errors import KubeError
 from airflow_spark_lifecycle.kube.logs import LogReader
@@ -53,8 +54,8 @@ def capture(cluster, image, name):
     with tempfile.TemporaryDirectory() as folder:
         arguments = small_and_quick(arguments, Path(folder))
         job = ship_local_files(SparkJob(image=image, **arguments), properties_file=None, base=JOBS)
-    ids = {"name": name, "namespace": namespace, "submission_id": SUBMISSION_ID}
-    create(cluster.admin, plan_driver(job, **ids, labels={}, known=KnownSecrets(), auth_key=name))
+    tracking = TrackingMetadata(name, namespace, SUBMISSION_ID, labels={}, annotations={}, hold=False)
+    create(cluster.admin, plan_driver(job, tracking, KnownSecrets(), auth_key=name))
     pod, log, executors = asyncio.run(observe(cluster, namespace, name, sign))
     if not (sign in log + str(executors.changes) if sign else read_driver(pod).termination):
         print(f"{name} has not got that far. Its log ends:", *log.splitlines()[-20:], sep="\n", flush=True)

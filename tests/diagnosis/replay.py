@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from airflow_spark_lifecycle.backends.native.settings import annotate_settings
+from airflow_spark_lifecycle.backends.native.backend import annotate_settings
 from airflow_spark_lifecycle.diagnosis.driver_failure import Diagnosis
 from airflow_spark_lifecycle.diagnosis.executor_failure import last_words
 from airflow_spark_lifecycle.diagnosis.explain import diagnosis_of, explained

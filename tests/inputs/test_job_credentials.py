@@ -5,7 +5,7 @@ import json
 import pytest
 
 from airflow_spark_lifecycle.errors import ManifestError
-from airflow_spark_lifecycle.hooks.job_connections import job_credentials
+from airflow_spark_lifecycle.hooks.job_secrets import job_credentials
 
 S3A = "spark.hadoop.fs.s3a."
 KEYS = {"conn_type": "aws", "login": "AKIAEXAMPLE", "password": "wJalr/K7+secret"}

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from airflow_spark_lifecycle.backends.native import settings
+from airflow_spark_lifecycle.backends.native.conf import described
 from airflow_spark_lifecycle.backends.native.gate import is_gated
 from airflow_spark_lifecycle.backends.protocol import Backend
-from airflow_spark_lifecycle.kube.resources import PODS, Object, Selector, annotations_of
+from airflow_spark_lifecycle.kube.resources import PODS, Object, Selector, annotations_of, dig
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.application import ApplicationStatus, Stage
 from airflow_spark_lifecycle.model.driver import read_driver
-from airflow_spark_lifecycle.spark.pod_memory import PodMemory, Role
-from airflow_spark_lifecycle.spark.settings import Setting
+from airflow_spark_lifecycle.model.metadata_keys import SETTINGS_ANNOTATION
+from airflow_spark_lifecycle.model.stored import Json, decode, encode
+from airflow_spark_lifecycle.spark.pod_memory import MEMORY_PROPERTIES, PodMemory, Role, read_pod_memory
+from airflow_spark_lifecycle.spark.properties import Conf
+from airflow_spark_lifecycle.spark.settings import PROPERTIES, Setting
+
+_ARGUMENTS = {"application": "application", "main_class": "java_class"}
+_IS_JVM = "is_jvm"
 
 
 class Native(Backend):
@@ -23,10 +29,18 @@ class Native(Backend):
         return str(pod["metadata"]["name"])
 
     def read_setting(self, application: Object | None, name: str) -> Setting:
-        return settings.read_setting(application, name)
+        known = PROPERTIES[name]
+        if known.key is None:
+            return Setting(_ARGUMENTS[name])
+        annotated = _annotated(application)
+        value = str(annotated.get(known.key, "")) if annotated is not None and known.has_short_value else None
+        spelling = described(known.key)
+        return Setting(f'conf["{spelling}"]' if spelling == known.key else spelling, value, known.default)
 
     def pod_memory(self, application: Object, role: Role) -> PodMemory:
-        return settings.pod_memory(application, role)
+        if _IS_JVM not in (annotated := _annotated(application) or {}):
+            raise ValueError("The driver pod has no annotation with the job's sizes.")
+        return read_pod_memory(annotated, role, is_jvm=bool(annotated[_IS_JVM]))
 
     def read_status(self, application: Object) -> ApplicationStatus:
         driver = read_driver(application)
@@ -39,3 +53,14 @@ class Native(Backend):
             awaits_dependents=metadata_keys.LAUNCHING_ANNOTATION in annotations_of(application)
             or is_gated(application),
         )
+
+
+def annotate_settings(pod: Object, conf: Conf, *, is_jvm: bool) -> None:
+    """Annotates the pod with the settings that advice may name, since we may not read the Secret that has them."""
+    keys = {*MEMORY_PROPERTIES, *(each.key for each in PROPERTIES.values() if each.has_short_value)}
+    annotated = {key: value for key, value in sorted(conf.items()) if key in keys}
+    pod["metadata"].setdefault("annotations", {})[SETTINGS_ANNOTATION] = encode({**annotated, _IS_JVM: is_jvm})
+
+
+def _annotated(pod: Object | None) -> Json | None:
+    return decode(dig(pod, "metadata", "annotations", SETTINGS_ANNOTATION), dict)

@@ -5,14 +5,13 @@ from __future__ import annotations
 import json
 import re
 import secrets
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 from airflow_spark_lifecycle.backends.exit_hook import add_exit_hook
 from airflow_spark_lifecycle.backends.native import access, pod_spec, templates
 from airflow_spark_lifecycle.backends.native.application import add_application, add_command, application_args
-from airflow_spark_lifecycle.backends.native.backend import Native
+from airflow_spark_lifecycle.backends.native.backend import Native, annotate_settings
 from airflow_spark_lifecycle.backends.native.conf import is_local, merged_conf
 from airflow_spark_lifecycle.backends.native.draft import DriverDraft
 from airflow_spark_lifecycle.backends.native.environment import add_environment
@@ -21,12 +20,14 @@ from airflow_spark_lifecycle.backends.native.job import SparkJob
 from airflow_spark_lifecycle.backends.native.metadata import add_metadata
 from airflow_spark_lifecycle.backends.native.network import add_network
 from airflow_spark_lifecycle.backends.native.refusals import refuse_unsupported
-from airflow_spark_lifecycle.backends.native.settings import annotate_settings, read_setting
 from airflow_spark_lifecycle.backends.native.version import spark_version
-from airflow_spark_lifecycle.backends.protocol import Submission, TrackingMetadata
-from airflow_spark_lifecycle.backends.secret_draft import SecretDraft
-from airflow_spark_lifecycle.backends.secret_values import EXECUTOR_OPTIONS, EXECUTOR_STARTUP, SecretMover
-from airflow_spark_lifecycle.backends.tracking import add_active_deadline, add_tracking_metadata
+from airflow_spark_lifecycle.backends.protocol import (
+    Submission,
+    TrackingMetadata,
+    add_active_deadline,
+    add_tracking_metadata,
+)
+from airflow_spark_lifecycle.backends.secret_values import EXECUTOR_OPTIONS, EXECUTOR_STARTUP, SecretDraft, SecretMover
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.inputs.worker_files import MAX_BYTES
 from airflow_spark_lifecycle.kube.resources import NETWORK_POLICIES, SECRETS, SERVICES
@@ -57,15 +58,7 @@ class DriverPodBuilder:
     backend: Native = field(default_factory=Native, init=False)
 
     def build(self, tracking: TrackingMetadata) -> Submission:
-        plan = plan_driver(
-            self.job,
-            name=tracking.name,
-            namespace=tracking.namespace,
-            submission_id=tracking.submission,
-            labels=tracking.labels,
-            known=self.known,
-            auth_key=self.auth_key,
-        )
+        plan = plan_driver(self.job, tracking, self.known, self.auth_key)
         add_tracking_metadata(plan.pod, tracking, hold=tracking.hold)
         annotate_settings(plan.pod, merged_conf(self.job), is_jvm=self._is_jvm)
         if tracking.hold:
@@ -78,7 +71,7 @@ class DriverPodBuilder:
         return Submission(plan.pod, [(_RESOURCES[each["kind"]], each) for each in plan.dependents])
 
     def read_setting(self, name: str) -> Setting:
-        return read_setting(None, name)
+        return self.backend.read_setting(None, name)
 
     @property
     def _is_jvm(self) -> bool:
@@ -103,26 +96,18 @@ class DriverPlan:
     """The Secret, the Service and, from Spark 4.2, a NetworkPolicy."""
 
 
-def plan_driver(
-    job: SparkJob,
-    *,
-    name: str,
-    namespace: str,
-    submission_id: str,
-    labels: Mapping[str, str],
-    known: KnownSecrets,
-    auth_key: str,
-) -> DriverPlan:
-    """Plan a driver pod called `name`. The same arguments always give the same objects.
+def plan_driver(job: SparkJob, tracking: TrackingMetadata, known: KnownSecrets, auth_key: str) -> DriverPlan:
+    """Plan a driver pod. The same arguments always give the same objects.
 
-    :param submission_id: 32 hexadecimal digits, from which Spark's application id and the dependents' names derive.
-    :param labels: for the pod, its dependents and its executors.
+    :param tracking: Spark's application id and the dependents' names derive from its `submission`. Its labels are for
+        the pod, its dependents and its executors.
     :param auth_key: what the driver and its executors know each other by.
     :raises ManifestError: for a setting that is invalid, too large, or can't be honoured.
     """
+    namespace, submission_id, labels = tracking.namespace, tracking.submission, tracking.labels
     if not re.fullmatch(r"[0-9a-f]{32}", submission_id):
         raise ManifestError(f"A submission id is 32 lower-case hexadecimal digits, not {submission_id!r}.")
-    draft = _new_draft(job, name=name, namespace=namespace, app_id=f"spark-{submission_id}")
+    draft = _new_draft(job, name=tracking.name, namespace=namespace, app_id=f"spark-{submission_id}")
     dependent_labels = {**labels, APP_ID_LABEL: draft.app_id}
 
     arguments = [job.application, *application_args(job)]

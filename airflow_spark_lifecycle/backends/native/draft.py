@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from airflow_spark_lifecycle.backends.native.version import SparkVersion
-from airflow_spark_lifecycle.backends.secret_draft import SecretDraft
+from airflow_spark_lifecycle.backends.secret_values import SecretDraft
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.model.stored import Json
 from airflow_spark_lifecycle.spark.values import check_env, literal

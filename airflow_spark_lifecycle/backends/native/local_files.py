@@ -1,13 +1,16 @@
-"""Reads the files on the Airflow worker that a job refers to. The rest of this backend does no I/O."""
+"""Fills in a job from the worker's files and from a profile. The rest of this backend does no I/O."""
 
 import dataclasses
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from airflow_spark_lifecycle.backends.native.conf import described, merged_conf
 from airflow_spark_lifecycle.backends.native.job import SparkJob
-from airflow_spark_lifecycle.backends.pod_templates import read_template_file
+from airflow_spark_lifecycle.backends.pod_templates import read_template, read_template_file
 from airflow_spark_lifecycle.errors import ManifestError
+from airflow_spark_lifecycle.inputs import defaults
+from airflow_spark_lifecycle.inputs.profile import SparkProfile
 from airflow_spark_lifecycle.inputs.worker_files import (
     NO_RESOURCE,
     FileCollector,
@@ -15,8 +18,8 @@ from airflow_spark_lifecycle.inputs.worker_files import (
     path_of,
     read_text,
 )
-from airflow_spark_lifecycle.spark.properties import FILE_LISTS, split
-from airflow_spark_lifecycle.spark.values import as_text
+from airflow_spark_lifecycle.spark.properties import FILE_LISTS, K8S, ROLES, split
+from airflow_spark_lifecycle.spark.values import as_text, as_text_map
 
 
 def ship_local_files(job: SparkJob, *, properties_file: str | None = None, base: Path) -> SparkJob:
@@ -46,3 +49,31 @@ def ship_local_files(job: SparkJob, *, properties_file: str | None = None, base:
                 raise ManifestError(f"Give {argument} or {key}, not both.")
             changes[argument] = read_template_file(key, path_of(conf.pop(key), base))
     return dataclasses.replace(job, conf=conf, properties=None, shipped_files=collector.files, **changes)
+
+
+def with_profile(job: SparkJob, profile: SparkProfile, *, base: Path) -> SparkJob:
+    """`job` has had its local files read, since its properties file and its pod templates beat the profile too."""
+    conf = merged_conf(job)
+    own = [*conf, *defaults.secret_properties(as_text_map("secret_env", job.secret_env))]
+    for role in ROLES:
+        own += defaults.set_by_template(role, _template(job, role), conf.get(_container_name_key(role)))
+    conf |= defaults.missing_properties(profile, own)
+    defaults.add_pull_secrets(profile, conf)
+    # The profile's properties may name files on the worker as well.
+    job = ship_local_files(replace(job, conf=conf), base=base)
+    templates: dict[str, Any] = {}
+    for role in ROLES:
+        template = _template(job, role)
+        if fields := defaults.missing_pod_fields(profile, template.get("spec")):
+            defaults.add_to_template(template, fields, conf.get(_container_name_key(role), f"spark-kubernetes-{role}"))
+            templates[f"{role}_pod_template"] = template
+    return replace(job, **templates)
+
+
+def _template(job: SparkJob, role: str) -> dict[str, Any]:
+    argument = f"{role}_pod_template"
+    return {} if (template := getattr(job, argument)) is None else read_template(argument, template, namespace=None)
+
+
+def _container_name_key(role: str) -> str:
+    return f"{K8S}.{role}.podTemplateContainerName"

@@ -1,13 +1,19 @@
-"""One piece of advice, and the wording that all kinds share."""
+"""One piece of advice, and the wording and the sizes that all kinds share."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
 from airflow_spark_lifecycle.model.stored import Json
 from airflow_spark_lifecycle.report.spark_metrics import Stage
+from airflow_spark_lifecycle.spark.pod_memory import Part, Role, format_size
+
+RESERVED_HEAP_MIB = 300
+"""Spark keeps this much of a heap out of execution and storage memory."""
+_STEP_MIB = 128
 
 
 class Kind(StrEnum):
@@ -45,3 +51,12 @@ def amount(mib: float) -> str:
 
 def named(stage: Stage) -> str:
     return f"stage {stage.id} ({stage.name})" if stage.name else f"stage {stage.id}"
+
+
+def round_up(mib: float) -> int:
+    return math.ceil(mib / _STEP_MIB) * _STEP_MIB
+
+
+def properties(role: Role, sizes: Mapping[Part, int]) -> dict[str, str]:
+    names = {"heap": "memory", "overhead": "memoryOverhead"}
+    return {f"spark.{role}.{names[part]}": format_size(size) for part, size in sizes.items()}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from airflow_spark_lifecycle.report.advice.pods import RESERVED_HEAP_MIB, peaks_of, pod_of, properties, usage_of
+from airflow_spark_lifecycle.report.advice.advice import RESERVED_HEAP_MIB, properties
 from airflow_spark_lifecycle.report.measured_run import MeasuredRun, Prices
 from airflow_spark_lifecycle.report.spark_metrics import SparkMetrics
 from airflow_spark_lifecycle.report.text import duration
@@ -38,7 +38,7 @@ class CompleteRun:
 
     @property
     def task_heap_mib(self) -> int:
-        peaks = peaks_of(self.run, self.task_role)
+        peaks = self.run.peaks_of(self.task_role)
         return (peaks and peaks.heap_mib) or 0
 
     @property
@@ -103,7 +103,7 @@ class CompleteRun:
     @property
     def cost_of_doubled_heap(self) -> str:
         """The larger pods may cost more than the shorter run saves."""
-        pod, usage = pod_of(self.run, self.task_role), usage_of(self.run, self.task_role)
+        pod, usage = self.run.pod_of(self.task_role), self.run.usage_of(self.task_role)
         added_mib = pod.with_size("heap", 2 * pod.heap).total - pod.total if pod else self.task_heap_mib
         share = self.share_of_cost(self.cost(0, added_mib, usage.pod_seconds))
         return f"With twice the heap, each minute of the run costs about {share:.0%} more."

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from airflow_spark_lifecycle.report.advice.advice import Advice, Kind, amount
 from airflow_spark_lifecycle.report.advice.complete_run import CompleteRun
-from airflow_spark_lifecycle.report.advice.pods import peaks_of
 
 _HEAVY_SHARE = 0.2
 # What is left even with plenty of heap.
@@ -15,7 +14,7 @@ _LEAST_FULL = 0.5
 
 def garbage_collection(complete: CompleteRun) -> Advice | None:
     share, heap = complete.metrics.gc_share or 0, complete.task_heap_mib
-    peaks = peaks_of(complete.run, complete.task_role)
+    peaks = complete.run.peaks_of(complete.task_role)
     peak = (peaks and peaks.peak_heap_mib) or 0
     saved = (share - _USUAL_SHARE) * complete.seconds_with_tasks
     if share < _HEAVY_SHARE or not heap or peak < _LEAST_FULL * heap or not complete.is_worth(saved):

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from airflow_spark_lifecycle.report.advice.advice import Advice, Kind
 from airflow_spark_lifecycle.report.advice.complete_run import LEAST_SHARE, CompleteRun
-from airflow_spark_lifecycle.report.advice.pods import pod_of
 from airflow_spark_lifecycle.report.text import duration
 
 _MOST_BUSY = 0.5
@@ -82,7 +81,7 @@ def _smallest(complete: CompleteRun, now: _Size) -> _Size:
 
 def _for_python(complete: CompleteRun, now: _Size) -> int:
     """Each of fewer executors runs more tasks at once, and each task has a Python worker of its own."""
-    peaks, pod = complete.metrics.executors, pod_of(complete.run, "executor")
+    peaks, pod = complete.metrics.executors, complete.run.pod_of("executor")
     if peaks is None or pod is None or not peaks.peak_workers_mib:
         return 1
     room = max(1, pod.total - (peaks.peak_jvm_resident_mib or pod.heap))

@@ -2,16 +2,8 @@
 
 from __future__ import annotations
 
-from airflow_spark_lifecycle.report.advice.advice import Advice, Kind, amount
+from airflow_spark_lifecycle.report.advice.advice import RESERVED_HEAP_MIB, Advice, Kind, amount, properties, round_up
 from airflow_spark_lifecycle.report.advice.complete_run import LEAST_SHARE, CompleteRun
-from airflow_spark_lifecycle.report.advice.pods import (
-    RESERVED_HEAP_MIB,
-    peaks_of,
-    pod_of,
-    properties,
-    round_up,
-    usage_of,
-)
 from airflow_spark_lifecycle.report.spark_metrics import Memory
 from airflow_spark_lifecycle.spark.pod_memory import Part, PodMemory, Role
 
@@ -31,7 +23,7 @@ _WARM_UP_SECONDS = 20
 
 def less_memory(complete: CompleteRun, role: Role, idle: Advice | None) -> Advice | None:
     """`idle` is the advice on idle cores, after which each executor may have more to hold."""
-    peaks, pod = peaks_of(complete.run, role), pod_of(complete.run, role)
+    peaks, pod = complete.run.peaks_of(role), complete.run.pod_of(role)
     if peaks is None or pod is None or not peaks.peak_heap_mib or _may_need_it_all(complete, role):
         return None
     # Beside executors that were not counted, the driver's share of the cost would look larger than it is.
@@ -53,7 +45,7 @@ def less_memory(complete: CompleteRun, role: Role, idle: Advice | None) -> Advic
         smaller = _with_overhead(smaller, round_up(_outside_heap_needed(peaks, more_tasks) - pod.other))
 
     saved_mib = pod.total - smaller.total
-    share = complete.share_of_cost(complete.cost(0, saved_mib, usage_of(complete.run, role).pod_seconds))
+    share = complete.share_of_cost(complete.cost(0, saved_mib, complete.run.usage_of(role).pod_seconds))
     if share < LEAST_SHARE:
         return None
     sizes: dict[Part, int] = {"heap": smaller.heap} if smaller.heap != pod.heap else {}

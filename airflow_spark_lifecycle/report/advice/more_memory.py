@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 
-from airflow_spark_lifecycle.report.advice.advice import Advice, Kind, amount
-from airflow_spark_lifecycle.report.advice.pods import peaks_of, pod_of, properties, round_up, usage_of
+from airflow_spark_lifecycle.report.advice.advice import Advice, Kind, amount, properties, round_up
 from airflow_spark_lifecycle.report.measured_run import MeasuredRun
 from airflow_spark_lifecycle.spark.pod_memory import Part, PodMemory, Role
 
@@ -18,11 +17,11 @@ _CURES = {"heap": "a heap of {}", "overhead": "a memory overhead of {}"}
 
 def more_memory(run: MeasuredRun, role: Role) -> Advice | None:
     raised = {each.part: each.mebibytes for each in run.raised_memory if each.role == role}
-    shortage, limit = _shortage(run, role), math.ceil(usage_of(run, role).memory_mib)
+    shortage, limit = _shortage(run, role), math.ceil(run.usage_of(role).memory_mib)
     if shortage is None:
         return _as_relaunched(role, raised, limit) if raised else None
     finding, parts, evidence = shortage
-    pod = pod_of(run, role) or usage_of(run, role).asked
+    pod = run.pod_of(role) or run.usage_of(role).asked
     sizes = raised | ({part: _doubled(pod, part) for part in parts} if pod else {})
     cure = " and ".join(_CURES[part].format(amount(size)) for part, size in sizes.items()) or "more memory"
     whom = "it" if role == "driver" else "each executor"
@@ -52,7 +51,7 @@ def _shortage(run: MeasuredRun, role: Role) -> tuple[str, list[Part], dict[str, 
         what = "ran out of heap" if part == "heap" else "used more memory than its pod may"
         return f"{who} {what}, and the job failed.", [part], {"ran_out": part}
 
-    peaks, pod, asked = peaks_of(run, role), pod_of(run, role), usage_of(run, role).asked
+    peaks, pod, asked = run.peaks_of(role), run.pod_of(role), run.usage_of(role).asked
     resident = (peaks and peaks.peak_resident_mib) or 0
     # A manifest can set the limit above what Spark asks for. A sidecar's memory is of no use to Spark.
     limit = max(pod.total, asked.total if asked else 0) if pod else 0

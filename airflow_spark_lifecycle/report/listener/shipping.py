@@ -15,6 +15,7 @@ from airflow_spark_lifecycle.backends.builder import SparkApplicationBuilder, ed
 from airflow_spark_lifecycle.backends.native.builder import DriverPodBuilder, plan_driver
 from airflow_spark_lifecycle.backends.native.conf import excluded_steps, merged_conf
 from airflow_spark_lifecycle.backends.native.version import spark_version
+from airflow_spark_lifecycle.backends.protocol import TrackingMetadata
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.inputs.worker_files import MAX_BYTES, SHIPPED_FILES_DIR
 from airflow_spark_lifecycle.kube.resources import dig
@@ -43,16 +44,9 @@ def in_driver_pod(builder: DriverPodBuilder, namespace: str) -> DriverPodBuilder
     conf |= _properties(conf)
     job = replace(job, conf=conf, driver_class_path=None, properties=None, shipped_files=files)
     padded = replace(job, shipped_files={**files, _FILE_NAME: files[_FILE_NAME] + bytes(_SPARE_BYTES)})
+    trial = TrackingMetadata("trial", namespace, "0" * 32, labels={}, annotations={}, hold=False)
     try:
-        plan_driver(
-            padded,
-            name="trial",
-            namespace=namespace,
-            submission_id="0" * 32,
-            labels={},
-            known=builder.known,
-            auth_key=builder.auth_key,
-        )
+        plan_driver(padded, trial, builder.known, builder.auth_key)
     except ManifestError as error:
         raise CannotShip(f"Its jar can't be added. {error}") from None
     return replace(builder, job=job)

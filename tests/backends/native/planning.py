@@ -6,6 +6,7 @@ import re
 from airflow_spark_lifecycle.backends.native import properties
 from airflow_spark_lifecycle.backends.native.builder import plan_driver
 from airflow_spark_lifecycle.backends.native.job import SparkJob
+from airflow_spark_lifecycle.backends.protocol import TrackingMetadata
 from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, NETWORK_POLICIES, PODS, SECRETS, SERVICES
 from airflow_spark_lifecycle.masking import KnownSecrets
 
@@ -22,15 +23,8 @@ def job(**arguments):
 
 
 def plan(spark_job=None, *, submission_id=SUBMISSION_ID, namespace="jobs", labels=None, known=None, **arguments):
-    return plan_driver(
-        spark_job or job(**arguments),
-        name="run",
-        namespace=namespace,
-        submission_id=submission_id,
-        labels=labels or {},
-        known=known or KnownSecrets(),
-        auth_key="the key of the tests",
-    )
+    tracking = TrackingMetadata("run", namespace, submission_id, labels or {}, annotations={}, hold=False)
+    return plan_driver(spark_job or job(**arguments), tracking, known or KnownSecrets(), "the key of the tests")
 
 
 def create(admin, planned):

@@ -7,7 +7,7 @@ import pytest
 
 from airflow_spark_lifecycle import SparkNativeOperator, SparkProfile
 from airflow_spark_lifecycle.backends.builder import SparkApplicationBuilder
-from airflow_spark_lifecycle.backends.manifest.run_secrets import RunSecrets
+from airflow_spark_lifecycle.backends.manifest.move_secrets import RunSecrets
 from airflow_spark_lifecycle.backends.protocol import TrackingMetadata
 from airflow_spark_lifecycle.backends.registry import operator_for
 from airflow_spark_lifecycle.inputs.worker_files import MAX_BYTES

@@ -8,9 +8,8 @@ from airflow import DAG
 
 from airflow_spark_lifecycle import SparkApplicationSensor
 from airflow_spark_lifecycle.backends.builder import SparkApplicationBuilder
-from airflow_spark_lifecycle.backends.protocol import Submission
+from airflow_spark_lifecycle.backends.protocol import Submission, add_tracking_metadata
 from airflow_spark_lifecycle.backends.registry import NATIVE, operator_for
-from airflow_spark_lifecycle.backends.tracking import add_tracking_metadata
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS
 from airflow_spark_lifecycle.model import metadata_keys

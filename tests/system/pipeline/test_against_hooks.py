@@ -19,7 +19,7 @@ from urllib.parse import parse_qsl, urlsplit
 import airflow.providers
 import pytest
 
-from airflow_spark_lifecycle.hooks.job_connections import job_credentials
+from airflow_spark_lifecycle.hooks.job_secrets import job_credentials
 from airflow_spark_lifecycle.sandbox import tools
 from airflow_spark_lifecycle.sandbox.pki import Authority
 from tests.support import postgres

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from airflow_spark_lifecycle.hooks.job_connections import job_credentials
+from airflow_spark_lifecycle.hooks.job_secrets import job_credentials
 from airflow_spark_lifecycle.sandbox import tools
 from tests.system.node.cluster.machine import run
 from tests.system.node.cluster.software import conda_programs
