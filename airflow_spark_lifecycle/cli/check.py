@@ -9,14 +9,13 @@ import signal
 from airflow_spark_lifecycle.backends.manifest.backend import ManifestBackend
 from airflow_spark_lifecycle.backends.registry import operators_with, versions_of
 from airflow_spark_lifecycle.cli import accounts, helm_chart
-from airflow_spark_lifecycle.cli.check_accounts import AccountChecks, parts_played_by
+from airflow_spark_lifecycle.cli.check_accounts import AccountChecks, Caller, parts_played_by
 from airflow_spark_lifecycle.cli.check_operator import check_operator
 from airflow_spark_lifecycle.cli.connection import Connection, connect, has_kubeconfig, may_use_pods_account
 from airflow_spark_lifecycle.cli.findings import Finding, report
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.cluster import Cluster
-from airflow_spark_lifecycle.kube.request import Request
-from airflow_spark_lifecycle.kube.resources import NAMESPACES
+from airflow_spark_lifecycle.kube.resources import NAMESPACES, Request
 from airflow_spark_lifecycle.sweeper.inventory import is_served
 
 _TERMINATED = 128 + signal.SIGTERM
@@ -56,13 +55,14 @@ class _Checks:
         is_admin = await accounts.may_do_everything(self._client, self._namespace)
         # A kubeconfig's path or plugin can lead an administrator to their own credentials, even in a connection.
         own_parts = frozenset[str]() if is_admin else self._own_parts(user)
+        caller = Caller(user, is_admin, own_parts, self._is_from_connection)
         namespace = await self._namespace_exists(is_airflows=bool(own_parts))
         findings = [await self._connects(user), namespace, await self._crds()]
         if namespace.status != "failed":
             answers = await self._operators_answer()
             # No account needs rights to an operator that runs nothing.
             live = [each for each, found in zip(self._operators, answers, strict=True) if found.status != "warning"]
-            findings += [*answers, *await self._accounts(live, user, is_admin, own_parts)]
+            findings += [*answers, *await self._accounts(live, caller)]
         if self._connection.deployment_id:
             findings.append(Finding("deployment_id", "ok", self._connection.deployment_id))
         return findings
@@ -123,22 +123,10 @@ class _Checks:
             findings.append(result)
         return findings
 
-    async def _accounts(
-        self, operators: list[ManifestBackend], user: str | None, is_admin: bool, own_parts: frozenset[str]
-    ) -> list[Finding]:
+    async def _accounts(self, operators: list[ManifestBackend], caller: Caller) -> list[Finding]:
         releases, skip = await helm_chart.find_releases(self._client), self._args.skip
         named = {part: getattr(self._args, part) or () for part in _COMPONENTS if part not in skip}
-        checks = AccountChecks(
-            self._client,
-            self._namespace,
-            operators,
-            releases,
-            named,
-            user,
-            is_admin,
-            own_parts,
-            self._is_from_connection,
-        )
+        checks = AccountChecks(self._client, self._namespace, operators, releases, named, caller)
         findings = []
         for component in _COMPONENTS:
             findings += [Finding.skipped(component)] if component in skip else await checks.check(component)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import NamedTuple
 
 from airflow_spark_lifecycle.backends.manifest.backend import ManifestBackend
 from airflow_spark_lifecycle.backends.registry import NATIVE
@@ -47,6 +48,16 @@ def _component_in(user: str | None) -> str | None:
     return found[1] if found else None
 
 
+class Caller(NamedTuple):
+    user: str | None
+    """Who runs the command, if the API server says."""
+    is_admin: bool
+    own_parts: Collection[str]
+    """The parts of Airflow that use these credentials."""
+    is_from_connection: bool
+    """Whether they come from an Airflow connection's own kubeconfig, which is then used in place of any account."""
+
+
 @dataclass(frozen=True, slots=True)
 class AccountChecks:
     client: Client
@@ -56,31 +67,25 @@ class AccountChecks:
     releases: Sequence[Release]
     named: Mapping[str, Sequence[tuple[str, str] | None]]
     """For each component that isn't skipped. None stands for these credentials, and an empty namespace for Spark's."""
-    user: str | None
-    """Who runs the command, if the API server says."""
-    is_admin: bool
-    own_parts: Collection[str]
-    """The parts of Airflow that use these credentials."""
-    is_from_connection: bool
-    """Whether they come from an Airflow connection's own kubeconfig, which is then used in place of any account."""
+    caller: Caller
 
     async def check(self, component: str) -> list[Finding]:
         if chosen := [each and Account(each[0] or self.namespace, each[1]) for each in self.named[component]]:
-            chosen += [None] if self.is_from_connection and component in self.own_parts else []
+            chosen += [None] if self.caller.is_from_connection and component in self.caller.own_parts else []
             return [await self._account(component, account) for account in dict.fromkeys(chosen)]
-        if self.is_from_connection and self.is_admin and component in ("worker", "triggerer"):
+        if self.caller.is_from_connection and self.caller.is_admin and component in ("worker", "triggerer"):
             return [self._unknown(component, "Here the connection gives an administrator's credentials.")]
-        if component in self.own_parts:
+        if component in self.caller.own_parts:
             return [await self._own(component)]
         out_of_sight = Finding(component, "skipped", "Airflow's credentials can't check it. An administrator's can.")
         if component == "sweeper":
-            return [out_of_sight] if self.own_parts else await self._usual_schedulers()
+            return [out_of_sight] if self.caller.own_parts else await self._usual_schedulers()
         findings = await (self._usual_drivers() if component == "driver" else self._usual_airflow(component))
-        return [out_of_sight if self.own_parts and each.status == "unchecked" else each for each in findings]
+        return [out_of_sight if self.caller.own_parts and each.status == "unchecked" else each for each in findings]
 
     async def _own(self, component: str) -> Finding:
         finding = await self._account(component, None)
-        if (component, _component_in(self.user), finding.status) == ("worker", "scheduler", "failed"):
+        if (component, _component_in(self.caller.user), finding.status) == ("worker", "scheduler", "failed"):
             return replace(finding, status="warning", detail=f"{finding.detail} Only LocalExecutor needs that.")
         return finding
 
@@ -106,7 +111,7 @@ class AccountChecks:
 
     def _unknown(self, component: str, reason: str) -> Finding:
         detail = f"{reason} Name the account with --{component} NAMESPACE/NAME."
-        if not self.is_admin:
+        if not self.caller.is_admin:
             detail += f" If the {component} uses these very credentials, give --{component} self."
         return Finding(component, "unchecked", detail)
 
@@ -129,7 +134,7 @@ class AccountChecks:
         named = {each for some in given for each in some}
         releases = [each for each in self.releases if not named.isdisjoint((*each.workers, *each.triggerers))]
         found: Sequence[Account] = ()
-        if given and not (named or self.is_from_connection):
+        if given and not (named or self.caller.is_from_connection):
             releases, usual = list(self._likely_releases()), roles.chart_accounts()["sweeper"][0]
             found = [usual] if not releases and await self._exists(usual) else ()
         if len(releases) == 1:
@@ -139,7 +144,7 @@ class AccountChecks:
 
     async def _exists(self, account: Account) -> bool | None:
         """None if these credentials may not know."""
-        if account.user == self.user:
+        if account.user == self.caller.user:
             return True
         if not await accounts.may(self.client, account.namespace, SERVICE_ACCOUNTS, "get"):
             return None
@@ -156,7 +161,7 @@ class AccountChecks:
         if exists is False:
             detail = f"There is no service account {account.name} in namespace {account.namespace}."
             return Finding(title, "failed", detail)
-        if account.user != self.user and not await accounts.may(self.client, None, accounts.REVIEWS, "create"):
+        if account.user != self.caller.user and not await accounts.may(self.client, None, accounts.REVIEWS, "create"):
             return Finding(title, "unchecked", "These credentials may not create subjectaccessreviews.")
         finding = await self._permissions(title, component, account)
         if exists:
@@ -166,7 +171,7 @@ class AccountChecks:
         return Finding(title, "unchecked", f"The name has the permissions, but may have no account. {_MAY_NOT_READ}")
 
     async def _permissions(self, title: str, component: str, account: Account | None) -> Finding:
-        backends, other = [*self.operators, NATIVE], account if account and account.user != self.user else None
+        backends, other = [*self.operators, NATIVE], account if account and account.user != self.caller.user else None
         namespace: str | None = self.namespace
         wanted = roles.permissions_for(component, backends)
         missing = await accounts.missing_for(self.client, other, namespace, wanted)
@@ -176,7 +181,7 @@ class AccountChecks:
             if missing_across := await accounts.missing_for(self.client, other, None, across):
                 namespace, wanted, missing = None, across, missing_across
                 cost = "Deleting the namespace can then hang on the finalizers of our jobs."
-        subject = self.user if account is None and self.user else "It"
+        subject = self.caller.user if account is None and self.caller.user else "It"
         place = f"in namespace {namespace}" if namespace else "across the cluster"
         if not missing:
             return Finding(title, "ok", f"{subject} has all that it needs {place}.")

@@ -184,7 +184,7 @@ def _run(args: argparse.Namespace) -> int:
 
     try:
         return int(import_module(f"{__package__}.{args.module}").run(args))
-    except (KubeError, ManifestError) as error:
+    except (output.CommandError, KubeError, ManifestError) as error:
         output.print_problem("error", str(error))
         return 1
 

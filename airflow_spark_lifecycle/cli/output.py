@@ -15,6 +15,10 @@ from rich.text import Text
 _PIPE_WIDTH = 10_000
 
 
+class CommandError(Exception):
+    """Says why a command can't do what was asked."""
+
+
 def printable(text: str) -> str:
     """A run id or a server's message may hold line breaks or a terminal's escape codes."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

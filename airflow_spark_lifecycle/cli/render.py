@@ -18,7 +18,7 @@ from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.inputs.profile import SparkProfile
 from airflow_spark_lifecycle.inputs.sql import SqlJob, read_sql_job
 from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
-from airflow_spark_lifecycle.manifests import load_manifest
+from airflow_spark_lifecycle.manifests.loader import load_manifest
 from airflow_spark_lifecycle.model import names
 from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryToken
 from airflow_spark_lifecycle.model.stored import EPOCH

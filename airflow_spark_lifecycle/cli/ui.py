@@ -9,10 +9,10 @@ import sys
 import webbrowser
 from contextlib import suppress
 
-from airflow_spark_lifecycle.cli import output
 from airflow_spark_lifecycle.cli.connection import connect
+from airflow_spark_lifecycle.cli.output import CommandError
 from airflow_spark_lifecycle.cli.port_forward import LOOPBACK, LocalPort, PodPort
-from airflow_spark_lifecycle.cli.ui_driver import NoSparkUI, find_ui
+from airflow_spark_lifecycle.cli.ui_driver import find_ui
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.server_access import loading_credentials
 from airflow_spark_lifecycle.model.driver import Driver, read_driver
@@ -28,14 +28,9 @@ def run(args: argparse.Namespace) -> int:
         local = LocalPort(args.port)
     except OSError as error:
         problem = f"Can't listen on {LOOPBACK}:{args.port}: {error.strerror}. Give another --port, or none."
-        output.print_problem("error", problem)
-        return 1
-    try:
-        with local:
-            _forward(local, args)
-    except NoSparkUI as error:
-        output.print_problem("error", str(error))
-        return 1
+        raise CommandError(problem) from None
+    with local:
+        _forward(local, args)
     return 0
 
 
@@ -46,7 +41,7 @@ def _forward(local: LocalPort, args: argparse.Namespace) -> None:
     with loading_credentials():
         target = PodPort(connection.load(), namespace, driver.name, port)
     if not _answers(target):
-        raise NoSparkUI(
+        raise CommandError(
             f"Nothing answers on port {port} of driver {driver.name}. "
             "Spark is still starting or has been stopped, or the job's code has set spark.ui.enabled to false."
         )

@@ -8,10 +8,10 @@ from contextlib import suppress
 
 from airflow_spark_lifecycle.backends.protocol import Backend
 from airflow_spark_lifecycle.backends.registry import backend_of, operators_with
+from airflow_spark_lifecycle.cli.output import CommandError
 from airflow_spark_lifecycle.kube.api_errors import Forbidden, KubeError, NoSuchResource
 from airflow_spark_lifecycle.kube.client import Client
-from airflow_spark_lifecycle.kube.request import Request
-from airflow_spark_lifecycle.kube.resources import PODS, Object, Selector, dig, labels_of
+from airflow_spark_lifecycle.kube.resources import PODS, Object, Request, Selector, dig, labels_of
 from airflow_spark_lifecycle.model.application import Stage
 from airflow_spark_lifecycle.model.driver import Driver, read_driver
 from airflow_spark_lifecycle.model.metadata_keys import DRIVER_LABELS
@@ -21,27 +21,27 @@ _PORT_IN_LOG = re.compile(rb"Successfully started service 'SparkUI' on port ([1-
 _LOG_START_BYTES = 1 << 20
 
 
-class NoSparkUI(Exception):
-    """Says why there is nothing to open."""
-
-
 async def find_ui(client: Client, namespace: str, name: str, api_groups: Sequence[str]) -> tuple[Driver, int]:
-    """`name` is an application's, or a driver pod's. Raises `NoSparkUI`."""
+    """`name` is an application's, or a driver pod's. Raises `CommandError`."""
     pods = await _drivers_of(client, namespace, name)
     if not pods:
-        raise NoSparkUI(await _why_no_driver(client, namespace, name, api_groups))
+        raise CommandError(await _why_no_driver(client, namespace, name, api_groups))
     pod = max(pods, key=_liveliness)
     driver = read_driver(pod)
     if driver.ended:
-        raise NoSparkUI(f"Driver {driver.name} has ended, and its Spark UI with it. The task's report is in Airflow.")
+        raise CommandError(
+            f"Driver {driver.name} has ended, and its Spark UI with it. The task's report is in Airflow."
+        )
     if not driver.running:
-        raise NoSparkUI(f"Driver {driver.name} is not running yet{f' ({driver.waiting})' if driver.waiting else ''}.")
+        raise CommandError(
+            f"Driver {driver.name} is not running yet{f' ({driver.waiting})' if driver.waiting else ''}."
+        )
     backend = backend_of(pod)
     application = await _get(client, backend, namespace, backend.application_of(pod) or name)
     if ((enabled := backend.read_setting(application, "ui")).value or "").strip().lower() == "false":
-        raise NoSparkUI(f"Driver {driver.name} has no Spark UI: {enabled.name} is false.")
+        raise CommandError(f"Driver {driver.name} has no Spark UI: {enabled.name} is false.")
     if not (port := await _logged_port(client, driver) or _declared_port(pod)):
-        raise NoSparkUI(f"Driver {driver.name} has no port called {_PORT_NAME}, and its log names no Spark UI.")
+        raise CommandError(f"Driver {driver.name} has no port called {_PORT_NAME}, and its log names no Spark UI.")
     return driver, port
 
 

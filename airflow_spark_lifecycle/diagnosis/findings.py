@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from airflow_spark_lifecycle.model.stored import Json
+from airflow_spark_lifecycle.model.stored import Json, from_fields
 from airflow_spark_lifecycle.spark.pod_memory import Role
 
 _OUT_OF_MEMORY = ("java.lang.OutOfMemoryError", "MemoryError")
@@ -48,7 +48,7 @@ class LogFindings:
 
     @classmethod
     def from_json(cls, data: Json) -> LogFindings:
-        return cls(**{each.name: data[each.name] for each in fields(cls) if each.name in data})
+        return from_fields(cls, data)
 
     @classmethod
     def of_first_release(cls, exception: str | None) -> LogFindings:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from airflow_spark_lifecycle.model.outcome import Cause
-from airflow_spark_lifecycle.model.stored import EPOCH, Json, Time, format_time, parse_time
+from airflow_spark_lifecycle.model.stored import EPOCH, Json, Time, fields_as_json, parse_time
 
 
 class LossKind(StrEnum):
@@ -43,9 +43,6 @@ class Loss:
     """In Kubernetes' words."""
     at: Time
 
-    def to_json(self) -> Json:
-        return {"executor": self.executor, "kind": self.kind.value, "reason": self.reason, "at": format_time(self.at)}
-
     @classmethod
     def from_json(cls, data: Json) -> Loss:
         at = parse_time(data.get("at")) or EPOCH
@@ -75,14 +72,7 @@ class ExecutorReport:
         return replace(self, losses=losses, quote=quote, stall_message=change(self.stall_message))
 
     def to_json(self) -> Json:
-        return {
-            "losses": [each.to_json() for each in self.losses],
-            "lost": {kind.value: count for kind, count in self.lost.items()},
-            "quote": self.quote,
-            "quoted": self.quoted and self.quoted.value,
-            "stall": self.stall and self.stall.value,
-            "stall_message": self.stall_message,
-        }
+        return fields_as_json(self)
 
     @classmethod
     def from_json(cls, data: Json) -> ExecutorReport:

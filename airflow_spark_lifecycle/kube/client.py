@@ -28,8 +28,7 @@ from airflow_spark_lifecycle.kube.api_errors import (
 from airflow_spark_lifecycle.kube.backoff import Backoff
 from airflow_spark_lifecycle.kube.concurrency import TimeSlicer
 from airflow_spark_lifecycle.kube.outage import OutageReporter
-from airflow_spark_lifecycle.kube.request import Request
-from airflow_spark_lifecycle.kube.resources import EVERYTHING, Object, Ref, Resource, Selector
+from airflow_spark_lifecycle.kube.resources import EVERYTHING, Object, Ref, Request, Resource, Selector
 from airflow_spark_lifecycle.kube.transport import Transport
 
 log = logging.getLogger(__name__)

@@ -15,8 +15,7 @@ import pendulum
 from airflow_spark_lifecycle.kube.api_errors import Forbidden, KubeError, Unavailable
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.lines import LineSplitter
-from airflow_spark_lifecycle.kube.request import Request
-from airflow_spark_lifecycle.kube.resources import PODS
+from airflow_spark_lifecycle.kube.resources import PODS, Request
 
 LINE_LIMIT = 64 * 1024
 # A followed log can go silent after a rotation, and only a new request gets it going again.

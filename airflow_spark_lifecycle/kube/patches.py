@@ -42,12 +42,6 @@ def remove_entry(path: str, entries: Sequence[Any], entry: Any) -> list[Object]:
     ]
 
 
-def append_to_metadata(obj: Object, field: str, entry: Any) -> list[Object]:
-    entries = dig(obj, "metadata", field) or []
-    version = require_version(obj["metadata"]["resourceVersion"])
-    return [*version, {"op": "add", "path": f"/metadata/{field}", "value": [*entries, entry]}]
-
-
 def _annotation_path(key: str) -> str:
     return "/metadata/annotations/" + key.replace("~", "~0").replace("/", "~1")
 
@@ -56,14 +50,7 @@ _FINALIZERS = "/metadata/finalizers"
 
 
 async def add_finalizer(client: Client, ref: Ref, finalizer: str) -> None:
-    """Does nothing once the object is being deleted: the server would refuse."""
-
-    def operations(obj: Object) -> list[Object]:
-        if is_deleting(obj) or finalizer in finalizers_of(obj):
-            return []
-        return append_to_metadata(obj, "finalizers", finalizer)
-
-    await edit(client, ref, operations)
+    await _append(client, ref, "finalizers", finalizer, lambda each: each == finalizer)
 
 
 async def remove_finalizer(client: Client, ref: Ref, finalizer: str, last_seen: Sequence[str]) -> None:
@@ -77,10 +64,18 @@ async def remove_finalizer(client: Client, ref: Ref, finalizer: str, last_seen: 
 
 
 async def add_owner(client: Client, ref: Ref, owner: Ref) -> None:
+    await _append(client, ref, "ownerReferences", owner.as_owner(), lambda each: each["uid"] == owner.uid)
+
+
+async def _append(client: Client, ref: Ref, field: str, entry: Any, is_same: Callable[[Any], bool]) -> None:
+    """Adds to a list in the metadata, unless the object is being deleted: the server would refuse a finalizer then."""
+
     def operations(obj: Object) -> list[Object]:
-        if is_deleting(obj) or any(each["uid"] == owner.uid for each in dig(obj, "metadata", "ownerReferences") or ()):
+        entries = dig(obj, "metadata", field) or []
+        if is_deleting(obj) or any(map(is_same, entries)):
             return []
-        return append_to_metadata(obj, "ownerReferences", owner.as_owner())
+        version = require_version(obj["metadata"]["resourceVersion"])
+        return [*version, {"op": "add", "path": f"/metadata/{field}", "value": [*entries, entry]}]
 
     await edit(client, ref, operations)
 

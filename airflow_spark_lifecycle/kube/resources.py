@@ -1,17 +1,22 @@
-"""Kubernetes resource types, selectors and object references, and helpers that read an object's metadata."""
+"""Kubernetes resource types, selectors, references and requests, and helpers that read an object's metadata."""
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
-from urllib.parse import quote
+from typing import Any, NamedTuple, TypeAlias
+from urllib.parse import quote, unquote
 
 Object: TypeAlias = dict[str, Any]
 
 _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
 DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_RESOURCE_PATH = re.compile(
+    r"/apis?/(?P<api_version>v1|[^/]+/[^/]+)(?:/namespaces/(?P<namespace>[^/]+)(?=/))?"
+    r"(?:/(?P<plural>[^/]+)(?:/(?P<name>[^/]+)(?:/(?P<subresource>[^/]+))?)?)?"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,3 +136,28 @@ def finalizers_of(obj: Object) -> list[str]:
 
 def is_deleting(obj: Object) -> bool:
     return dig(obj, "metadata", "deletionTimestamp") is not None
+
+
+class RequestInfo(NamedTuple):
+    """The parts of a path. Those that it doesn't have are empty."""
+
+    api_version: str = ""
+    namespace: str = ""
+    plural: str = ""
+    name: str = ""
+    subresource: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    method: str
+    path: str
+    query: Mapping[str, str] = field(default_factory=dict)
+    body: Any = field(default=None, repr=False)
+    content_type: str = "application/json"
+    parse: Callable[[str], Any] = field(default=json.loads, repr=False)
+
+    @property
+    def info(self) -> RequestInfo:
+        match = _RESOURCE_PATH.fullmatch(self.path)
+        return RequestInfo(*map(unquote, match.groups(""))) if match else RequestInfo()

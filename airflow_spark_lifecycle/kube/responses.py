@@ -5,6 +5,7 @@ Only the API server's word about the object that we asked for means absence or r
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
 from http.client import responses as reason_phrases
@@ -20,8 +21,7 @@ from airflow_spark_lifecycle.kube.api_errors import (
     Unauthorized,
     Unavailable,
 )
-from airflow_spark_lifecycle.kube.request import Request
-from airflow_spark_lifecycle.kube.resources import Object, dig
+from airflow_spark_lifecycle.kube.resources import Object, Request, dig
 
 _MESSAGE_LIMIT = 2000
 _LONGEST_RETRY_AFTER = 120
@@ -122,3 +122,10 @@ def _is_own_refusal(request: Request, code: int, status: Object, headers: Mappin
 def _retry_after(status: Any, headers: Mapping[str, str]) -> float:
     given = (str(headers.get("Retry-After")), str(dig(status, "details", "retryAfterSeconds")))
     return min(max(int(each) if each.isdecimal() else 0 for each in given), _LONGEST_RETRY_AFTER)
+
+
+def json_or_none(body: bytes) -> Any:
+    try:
+        return json.loads(body)
+    except ValueError:
+        return None

@@ -13,8 +13,8 @@ from airflow_spark_lifecycle import __version__
 from airflow_spark_lifecycle.kube.api_errors import Unauthorized, Unavailable
 from airflow_spark_lifecycle.kube.concurrency import ConcurrencyLimit
 from airflow_spark_lifecycle.kube.credentials import ConfigurationLoader, Credentials
-from airflow_spark_lifecycle.kube.request import Request
-from airflow_spark_lifecycle.kube.responses import check_stream, error_for, parse_success
+from airflow_spark_lifecycle.kube.resources import Request
+from airflow_spark_lifecycle.kube.responses import check_stream, error_for, json_or_none, parse_success
 from airflow_spark_lifecycle.kube.server_access import ServerAccess
 
 if TYPE_CHECKING:
@@ -136,7 +136,7 @@ class HttpTransport:
             if response.status < 300:
                 return response
             async with response:
-                raise error_for(request, response.status, _json_or_none(await response.read()), response.headers)
+                raise error_for(request, response.status, json_or_none(await response.read()), response.headers)
 
 
 class _Chunks:
@@ -152,13 +152,6 @@ class _Chunks:
         if not chunk:
             raise StopAsyncIteration
         return chunk
-
-
-def _json_or_none(body: bytes) -> Any:
-    try:
-        return json.loads(body)
-    except ValueError:
-        return None
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import logging
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -17,9 +16,8 @@ from airflow_spark_lifecycle.kube.api_errors import Expired, Forbidden, Unavaila
 from airflow_spark_lifecycle.kube.backoff import Backoff
 from airflow_spark_lifecycle.kube.client import REFUSALS_TOLERATED, Client
 from airflow_spark_lifecycle.kube.lines import LineSplitter
-from airflow_spark_lifecycle.kube.request import Request
-from airflow_spark_lifecycle.kube.resources import EVERYTHING, Object, Resource, Selector, dig
-from airflow_spark_lifecycle.kube.responses import error_in_watch
+from airflow_spark_lifecycle.kube.resources import EVERYTHING, Object, Request, Resource, Selector, dig
+from airflow_spark_lifecycle.kube.responses import error_in_watch, json_or_none
 
 log = logging.getLogger(__name__)
 
@@ -149,10 +147,7 @@ class _Watch:
             raise Unavailable("the watch ended in the middle of a line")
 
     def _handle(self, line: bytes) -> None:
-        try:
-            event = json.loads(line)
-        except ValueError:
-            event = None
+        event = json_or_none(line)
         kind, obj = dig(event, "type"), dig(event, "object")
         if not isinstance(kind, str) or not isinstance(obj, dict):
             raise Unavailable("the watch sent a line that is not an event")

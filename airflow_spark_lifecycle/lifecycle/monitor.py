@@ -46,9 +46,6 @@ class _FailingWrite:
     error: str | None = None
     pace: Pace = field(default_factory=lambda: Pace(_WRITE_PAUSE_SECONDS, _LONGEST_WRITE_PAUSE_SECONDS))
 
-    def is_put_off(self, now: Time) -> bool:
-        return not self.pace.is_due(now)
-
     def put_off(self, error: str) -> None:
         self.error = error
         self.pace.pause(clock.now())
@@ -157,7 +154,7 @@ class Monitor:
             with only_warning(observer, self._task_log):
                 await observer.waiting(observed)
         verdict_at = verdict.report_at if isinstance(verdict, Finished) else verdict.until
-        put_off = (write.pace.due_at for write in self._failing.values() if write.is_put_off(observed.now))
+        put_off = (write.pace.due_at for write in self._failing.values() if not write.pace.is_due(observed.now))
         return earliest(verdict_at, actions.next_action_at(observed), *put_off)
 
     async def _reconcile(self, snapshot: Snapshot) -> Waiting | Finished:
@@ -195,7 +192,7 @@ class Monitor:
         if observed.direct or not due:
             kinds = set(map(type, due))
             self._failing = {kind: write for kind, write in self._failing.items() if kind in kinds}
-        put_off = {kind for kind, write in self._failing.items() if write.is_put_off(observed.now)}
+        put_off = {kind for kind, write in self._failing.items() if not write.pace.is_due(observed.now)}
         return next((action for action in due if type(action) not in put_off), None)
 
     async def _carry_out(self, action: actions.Action, observed: ObservedState, snapshot: Snapshot) -> Snapshot:

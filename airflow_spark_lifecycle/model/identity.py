@@ -7,7 +7,7 @@ import json
 import uuid
 from dataclasses import asdict, dataclass
 
-from airflow_spark_lifecycle.model.stored import EPOCH, Json, Time, format_time, parse_time
+from airflow_spark_lifecycle.model.stored import EPOCH, Json, Time, fields_as_json, parse_time
 
 
 def digest(*parts: object) -> str:
@@ -87,17 +87,8 @@ class TryToken:
         return self.try_number > other.try_number and self.since > other.since
 
     def to_json(self) -> Json:
-        optional = {
-            "run_started_at": format_time(self.run_started_at),
-            "clear_number": self.clear_number,
-            "traceparent": self.traceparent,
-        }
-        return {
-            "try_number": self.try_number,
-            "since": format_time(self.since),
-            "deadline": format_time(self.deadline),
-            **{key: value for key, value in optional.items() if value is not None},
-        }
+        optional = ("run_started_at", "clear_number", "traceparent")
+        return {key: value for key, value in fields_as_json(self).items() if value is not None or key not in optional}
 
     @classmethod
     def from_json(cls, data: Json) -> TryToken:

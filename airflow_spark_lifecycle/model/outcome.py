@@ -6,7 +6,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from airflow_spark_lifecycle.model.stored import EPOCH, FORMAT_VERSION, Json, Time, encode, format_time, parse_time
+from airflow_spark_lifecycle.model.stored import (
+    EPOCH,
+    FORMAT_VERSION,
+    Json,
+    Time,
+    encode,
+    format_time,
+    from_fields,
+    parse_time,
+)
 
 MESSAGE_LIMIT = 1000
 
@@ -144,17 +153,9 @@ class Attempt:
 
     @classmethod
     def from_json(cls, data: Json) -> Attempt:
-        return cls(
-            EndState.from_json(data),
-            str(data["driver_pod"]),
-            str(data["driver_uid"]),
-            data.get("attempt_id"),
-            data.get("exit_code"),
-            parse_time(data.get("start_time")),
-            data.get("spark_application_id"),
-            data.get("termination_message"),
-            data.get("secret_in_result"),
-        )
+        end_state, started_at = EndState.from_json(data), parse_time(data.get("start_time"))
+        pod, pod_uid = str(data["driver_pod"]), str(data["driver_uid"])
+        return from_fields(cls, data, end_state=end_state, started_at=started_at, pod=pod, pod_uid=pod_uid)
 
 
 @dataclass(frozen=True, slots=True)
@@ -203,20 +204,9 @@ class Outcome:
 
     @classmethod
     def from_json(cls, data: Json) -> Outcome:
-        return cls(
-            EndState.from_json(data),
-            data["application_name"],
-            data["namespace"],
-            data.get("attempts") or 0,
-            data.get("exit_code"),
-            parse_time(data.get("start_time")),
-            data.get("spark_application_id"),
-            data.get("driver_pod"),
-            data.get("termination_message"),
-            data.get("advice"),
-            data.get("launches") or 1,
-            data.get("secret_in_result"),
-        )
+        end_state, started_at = EndState.from_json(data), parse_time(data.get("start_time"))
+        attempts, launches = data.get("attempts") or 0, data.get("launches") or 1
+        return from_fields(cls, data, end_state=end_state, started_at=started_at, attempts=attempts, launches=launches)
 
 
 def killed(application_name: str, namespace: str, launches: int, at: Time) -> Outcome:

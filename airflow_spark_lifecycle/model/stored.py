@@ -5,6 +5,9 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass
+from datetime import datetime
+from enum import Enum
 from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 
@@ -29,6 +32,29 @@ def decode(text: str | None, read: Callable[[Json], _T]) -> _T | None:
         return None if text is None else read(json.loads(text))
     except (ValueError, LookupError, TypeError, AttributeError):
         return None
+
+
+def from_fields(kind: type[_T], data: Json, **read: Any) -> _T:
+    """Makes a dataclass of the keys that are named like its fields. `read` has the fields that need more than that."""
+    names = (each.name for each in fields(kind))  # type: ignore[arg-type]
+    return kind(**{name: data[name] for name in names if name in data} | read)
+
+
+def fields_as_json(instance: Any) -> Json:
+    """Writes a dataclass whose field names are its stored keys."""
+    return {each.name: _as_json(getattr(instance, each.name)) for each in fields(instance)}
+
+
+def _as_json(value: Any) -> Any:
+    if hasattr(value, "to_json"):
+        return value.to_json()
+    if isinstance(value, tuple):
+        return list(map(_as_json, value))
+    if isinstance(value, Mapping):
+        return {_as_json(key): _as_json(each) for key, each in value.items()}
+    if is_dataclass(value):
+        return fields_as_json(value)
+    return value.isoformat() if isinstance(value, datetime) else value.value if isinstance(value, Enum) else value
 
 
 def storable(value: Any) -> Any:

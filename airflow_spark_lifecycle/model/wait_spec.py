@@ -7,7 +7,14 @@ from enum import StrEnum
 
 from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryToken
 from airflow_spark_lifecycle.model.launch import FIRST_LAUNCH, Launch
-from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, Time, format_time, parse_time
+from airflow_spark_lifecycle.model.stored import (
+    FORMAT_VERSION,
+    Json,
+    Time,
+    format_time,
+    from_fields,
+    parse_time,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,9 +150,7 @@ class WaitSpec:
     def from_json(cls, data: Json) -> WaitSpec:
         by = data.get("submitter")
         return cls(
-            ApplicationRef(
-                data["api_version"], data["namespace"], data["name"], data.get("uid"), data.get("submission")
-            ),
+            from_fields(ApplicationRef, data),
             next((role for role in WaitRole if role == data.get("role")), WaitRole.READER),
             JobOptions.from_json(data.get("terms") or {}),
             TryToken.from_json(data["owner"]) if data.get("owner") else None,

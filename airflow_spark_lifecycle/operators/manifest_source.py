@@ -11,10 +11,10 @@ from typing import Any
 from airflow_spark_lifecycle import compat
 from airflow_spark_lifecycle.compat import mask_secret
 from airflow_spark_lifecycle.errors import ManifestError
-from airflow_spark_lifecycle.manifests import LoadedManifest, load_manifest, looks_like_path
+from airflow_spark_lifecycle.manifests.loader import LoadedManifest, load_manifest
 from airflow_spark_lifecycle.masking import secrets_in
 from airflow_spark_lifecycle.operators.job_inputs import JobInputsOperator, path_as_text
-from airflow_spark_lifecycle.parsing.files import find_file, read_file
+from airflow_spark_lifecycle.parsing.files import find_file, looks_like_path, read_file
 from airflow_spark_lifecycle.parsing.limits import entries_of
 from airflow_spark_lifecycle.spark.values import CommaList
 

@@ -16,7 +16,7 @@ from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.hooks.connection import ClusterAddress
 from airflow_spark_lifecycle.inputs.profile import SparkProfile
 from airflow_spark_lifecycle.kube.resources import dig
-from airflow_spark_lifecycle.manifests import load_manifest
+from airflow_spark_lifecycle.manifests.loader import load_manifest
 from airflow_spark_lifecycle.masking import REDACTION_REGEX, Secrecy, secrets_in
 from airflow_spark_lifecycle.migration import arguments as legacy_args
 from airflow_spark_lifecycle.migration import members

@@ -17,9 +17,8 @@ from airflow_spark_lifecycle.hooks.connection import ClusterAddress
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model import names
 from airflow_spark_lifecycle.model.saved_job import DEFAULT_RETENTION_SECONDS
-from airflow_spark_lifecycle.sweeper.plan import SweepPolicy, SweepTarget
+from airflow_spark_lifecycle.sweeper.plan import SweepPolicy, SweepTarget, TaskRow, task_state
 from airflow_spark_lifecycle.sweeper.run import SweepReport, sweep
-from airflow_spark_lifecycle.sweeper.task_state import TaskRow, task_state
 from airflow_spark_lifecycle.tasks.store import read_variable
 
 

@@ -99,7 +99,7 @@ def _figures(wait_spec: WaitSpec, usage: Usage, metrics: SparkMetrics | None, pr
             "losses": losses["losses"],
             "timeline": [[second, *counts] for second, counts in steps.items()],
         },
-        "gaps": [{"figures": list(gap.figures), "message": gap.message} for gap in usage.gaps],
+        "gaps": [gap.to_json() for gap in usage.gaps],
         "spark_metrics": metrics and metrics.to_json(),
     }
 

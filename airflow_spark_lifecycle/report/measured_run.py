@@ -55,7 +55,9 @@ class MeasuredRun:
         return self.driver if role == "driver" else self.executors
 
     def peaks_of(self, role: Role) -> Memory | None:
-        return self.metrics and (self.metrics.driver if role == "driver" else self.metrics.executors)
+        if self.metrics is None:
+            return None
+        return self.metrics.driver if role == "driver" else self.metrics.executors
 
     def pod_of(self, role: Role) -> PodMemory | None:
         """The sizes that the run's properties gave the pod. None without the listener's figures."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from airflow_spark_lifecycle.diagnosis.losses import ExecutorReport
 from airflow_spark_lifecycle.kube.pod_requests import Requests
-from airflow_spark_lifecycle.model.stored import EPOCH, Json, Time, format_time, parse_time
+from airflow_spark_lifecycle.model.stored import EPOCH, Json, Time, fields_as_json, parse_time
 
 MOST_STEPS = 200
 _LOSSES_KEPT, _GAPS_KEPT = 10, 5
@@ -33,6 +33,9 @@ class Gap(NamedTuple):
     figures: tuple[str, ...]
     message: str
 
+    def to_json(self) -> Json:
+        return {"figures": list(self.figures), "message": self.message}
+
 
 @dataclass(frozen=True, slots=True)
 class PodUsage:
@@ -45,10 +48,6 @@ class PodUsage:
     """Of the latest attempt alone."""
     core_seconds: float = 0
     memory_gib_seconds: float = 0
-
-    @property
-    def of_latest_attempt(self) -> tuple[float, float, float]:
-        return self.cores, self.memory_mib, self.pod_seconds
 
     def with_pod(self, requests: Requests, seconds: float) -> PodUsage:
         seconds = max(seconds, 0)
@@ -158,17 +157,7 @@ class Usage:
         return replace(self, executors=replace(self.executors, losses=self.executors.losses.with_texts(change)))
 
     def to_json(self) -> Json:
-        return {
-            "start": format_time(self.start),
-            "end": format_time(self.end),
-            "starting_seconds": self.starting_seconds,
-            "running_seconds": self.running_seconds,
-            "driver": asdict(self.driver),
-            "executors": self.executors.to_json(),
-            "attempts": self.attempts,
-            "launches": self.launches,
-            "gaps": [{"figures": list(gap.figures), "message": gap.message} for gap in self.gaps],
-        }
+        return fields_as_json(self)
 
     @classmethod
     def from_json(cls, data: Json) -> Usage:

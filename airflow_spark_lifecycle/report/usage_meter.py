@@ -8,7 +8,14 @@ from airflow_spark_lifecycle.diagnosis.losses import ExecutorReport
 from airflow_spark_lifecycle.model.driver import Driver
 from airflow_spark_lifecycle.model.observed_state import ObservedState
 from airflow_spark_lifecycle.model.outcome import Attempt
-from airflow_spark_lifecycle.model.stored import Json, Time, decode, encode, format_time, parse_time
+from airflow_spark_lifecycle.model.stored import (
+    Json,
+    Time,
+    decode,
+    encode,
+    fields_as_json,
+    parse_time,
+)
 from airflow_spark_lifecycle.report.executor_meter import ExecutorMeter
 from airflow_spark_lifecycle.report.usage import AMOUNTS, TIMES, ExecutorUsage, Gap, PodUsage, Usage
 
@@ -26,14 +33,7 @@ class UsageAnnotation:
     gaps: tuple[Gap, ...] = ()
 
     def encode(self) -> str:
-        return encode(
-            {
-                "at": format_time(self.at),
-                "executors": self.executors and self.executors.to_json(),
-                "earlier": self.earlier and self.earlier.to_json(),
-                "gaps": [gap._asdict() for gap in self.gaps],
-            }
-        )
+        return encode(fields_as_json(self))
 
     @classmethod
     def from_json(cls, data: Json) -> UsageAnnotation:

@@ -20,7 +20,7 @@ from airflow_spark_lifecycle.model.saved_job import DEFAULT_RETENTION_SECONDS, J
 from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable, variable_key
 from airflow_spark_lifecycle.model.wait_spec import WaitSpec, task_has_ended
 from airflow_spark_lifecycle.sweeper.namespace import Connect, Database, NamespaceSweeper
-from airflow_spark_lifecycle.sweeper.task_state import TaskRow
+from airflow_spark_lifecycle.sweeper.plan import TaskRow
 
 _POLL_SECONDS = 5
 # A Variable outlasts its task's objects, since a Spark operator can create a driver long after its application went.

@@ -21,8 +21,7 @@ from airflow_spark_lifecycle.kube.api_errors import Forbidden, NoSuchResource
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.permissions import Permission
-from airflow_spark_lifecycle.kube.request import Request
-from airflow_spark_lifecycle.kube.resources import NAMESPACES, PODS, Object, Selector, finalizers_of, labels_of
+from airflow_spark_lifecycle.kube.resources import NAMESPACES, PODS, Object, Request, Selector, finalizers_of, labels_of
 from airflow_spark_lifecycle.lifecycle import api
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.application import Application

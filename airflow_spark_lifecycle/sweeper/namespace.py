@@ -17,9 +17,8 @@ from airflow_spark_lifecycle.model.identity import TaskIdentity
 from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole
 from airflow_spark_lifecycle.sweeper.inventory import is_ending
-from airflow_spark_lifecycle.sweeper.plan import NOT_OURS, SweepPolicy, SweepTarget
+from airflow_spark_lifecycle.sweeper.plan import NOT_OURS, SweepPolicy, SweepTarget, TaskRow, task_state
 from airflow_spark_lifecycle.sweeper.run import SweepEntry, Sweeper
-from airflow_spark_lifecycle.sweeper.task_state import TaskRow, task_state
 from airflow_spark_lifecycle.sweeper.watch import SweepController
 
 _CONNECT_SECONDS, _CHECK_SECONDS, _LONGEST_PAUSE_SECONDS = 20, 60, 30

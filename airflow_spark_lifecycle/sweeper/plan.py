@@ -1,24 +1,27 @@
-"""Decides what the sweeper does about one application."""
+"""Decides what the sweeper does about one application, and whether a task of this Airflow still needs it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 
 from airflow_spark_lifecycle.model import actions
 from airflow_spark_lifecycle.model.application import Application
 from airflow_spark_lifecycle.model.attempts import given_up_at
 from airflow_spark_lifecycle.model.driver import FINAL_PHASES, Driver
-from airflow_spark_lifecycle.model.identity import TaskIdentity, deployment_key
+from airflow_spark_lifecycle.model.identity import TaskIdentity, deployment_key, try_id_of
 from airflow_spark_lifecycle.model.metadata_keys import VARIABLE_PREFIX
 from airflow_spark_lifecycle.model.observed_state import ObservedState, Snapshot, StateTracker
 from airflow_spark_lifecycle.model.outcome import Cause, EndState, State
 from airflow_spark_lifecycle.model.saved_job import DEFAULT_RETENTION_SECONDS
 from airflow_spark_lifecycle.model.stored import EPOCH, Time, after
+from airflow_spark_lifecycle.model.task_variable import TaskVariable
 from airflow_spark_lifecycle.model.verdict import earliest, out_of_time
 from airflow_spark_lifecycle.model.wait_spec import (
     CLEARED,
+    DELETED,
     ApplicationRef,
     JobOptions,
     WaitRole,
@@ -124,7 +127,7 @@ class SweepPlan:
 
 
 def decide(swept: SweepTarget, policy: SweepPolicy, now: Time, task_state: str | None = None) -> SweepPlan:
-    """`task_state` is from `sweeper/task_state.py`. Airflow must be asked after the objects were read."""
+    """Chooses the step that is due. Airflow must be asked after the objects were read."""
     steps = list(_steps(swept, policy, now, task_state)) if swept.is_for(policy) and task_state != NOT_OURS else []
     due = next((step for step in steps if step.due <= now), None)
     return SweepPlan(due, earliest(*(step.due for step in steps if step.due > now)))
@@ -275,3 +278,36 @@ def _expiry(swept: SweepTarget, observed: ObservedState, policy: SweepPolicy) ->
         moments += [application.changed_at, application.kept_at, application.deleted_at]
         moments += [attempt.end_state.at for attempt in application.record.attempts]
     return after(max((moment for moment in moments if moment is not None), default=EPOCH), policy.retention_seconds)
+
+
+@dataclass(frozen=True, slots=True)
+class TaskRow:
+    """A task instance in Airflow's database. A task that asks Airflow's API learns only the state."""
+
+    state: str
+    try_number: int | None = None
+    max_tries: int | None = None
+    run_started_at: datetime | None = None
+
+
+def task_state(
+    swept: SweepTarget, deployment_id: str, variable: TaskVariable | None, row: TaskRow | None
+) -> str | None:
+    """`NOT_OURS`, the state of `swept.task_to_ask_about`, or None where none applies. `row` is `swept.task`'s."""
+    try_id, task = try_id_of(swept.target.submission), swept.task_to_ask_about
+    if try_id is not None and not deployment_id and (variable is None or try_id not in variable.try_ids):
+        return NOT_OURS
+    if row is None or swept.application is None or (token := swept.application.try_token) is None:
+        return None
+    # No Variable names the job of an earlier release, so only its DAG run's start can tell.
+    is_of_another_run = row.try_number is not None and row.run_started_at != token.run_started_at
+    if try_id is None and not deployment_id and (row.state == DELETED or is_of_another_run):
+        return NOT_OURS
+    if task is None:
+        return None
+    if row.try_number is not None and row.state not in ("running", "deferred"):
+        # The next try would stop it, but may be long in coming. It has to see an application that is being submitted.
+        has_started_over = row.max_tries != task.max_tries or row.try_number < token.try_number
+        if has_started_over and not swept.application.status.submitting:
+            return STARTED_OVER
+    return row.state

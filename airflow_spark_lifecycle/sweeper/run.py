@@ -30,7 +30,7 @@ from airflow_spark_lifecycle.sweeper.inventory import reread, take_inventory
 from airflow_spark_lifecycle.sweeper.plan import NOT_OURS, SweepAction, SweepPolicy, SweepStep, SweepTarget, decide
 
 TaskStates: TypeAlias = Callable[[SweepTarget], Awaitable[str | None]]
-"""Asks Airflow, and answers as `sweeper/task_state.py` does."""
+"""Asks Airflow, and answers as `task_state` does."""
 KnownStates: TypeAlias = Callable[[SweepTarget], str | None]
 """Its latest answer, which costs nothing. Nothing is written on the strength of it."""
 

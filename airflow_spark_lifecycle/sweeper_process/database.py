@@ -18,7 +18,7 @@ from airflow_spark_lifecycle.model.identity import TaskIdentity
 from airflow_spark_lifecycle.model.stored import decode, encode
 from airflow_spark_lifecycle.model.task_variable import TaskVariable, variable_key
 from airflow_spark_lifecycle.model.wait_spec import CLEARED, DELETED
-from airflow_spark_lifecycle.sweeper.task_state import TaskRow
+from airflow_spark_lifecycle.sweeper.plan import TaskRow
 from airflow_spark_lifecycle.sweeper_process.variables import IS_ACTIVE, IS_OF_A_TASK, UNREACHABLE_KEY
 
 _EXPIRY_SECONDS = 3600

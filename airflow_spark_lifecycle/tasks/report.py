@@ -88,7 +88,8 @@ class Reporter:
 def _measured(wait_spec: WaitSpec, result: MonitorResult, usage: Usage, prices: Prices | None) -> MeasuredRun:
     """Of the last attempt, which is the one that Spark's metrics describe."""
     outcome, lost = result.outcome, usage.executors.losses.lost
-    driver, executors = (RoleUsage(*each.of_latest_attempt) for each in (usage.driver, usage.executors.pods))
+    pods = usage.driver, usage.executors.pods
+    driver, executors = (RoleUsage(each.cores, each.memory_mib, each.pod_seconds) for each in pods)
     return MeasuredRun(
         outcome.succeeded,
         outcome.end_state.at.timestamp() - (outcome.started_at or outcome.end_state.at).timestamp(),

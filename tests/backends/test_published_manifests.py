@@ -7,7 +7,7 @@ from airflow_spark_lifecycle import ManifestError
 from airflow_spark_lifecycle.backends.builder import SparkApplicationBuilder
 from airflow_spark_lifecycle.backends.protocol import TrackingMetadata
 from airflow_spark_lifecycle.backends.registry import operator_for
-from airflow_spark_lifecycle.manifests import load_manifest
+from airflow_spark_lifecycle.manifests.loader import load_manifest
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
 from tests.support.sandbox import REAL_CRDS, VERSIONS

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from airflow_spark_lifecycle.errors import ManifestError
-from airflow_spark_lifecycle.manifests import load_manifest
+from airflow_spark_lifecycle.manifests.loader import load_manifest
 from airflow_spark_lifecycle.parsing import yaml_text
 
 SECRET = "hunter2"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from airflow_spark_lifecycle.manifests import load_manifest
+from airflow_spark_lifecycle.manifests.loader import load_manifest
 
 SHARED_CRDS = Path(__file__).parents[3] / "shared" / "crds"
 KUBEFLOW, APACHE, STACKABLE = "sparkoperator.k8s.io/v1beta2", "spark.apache.org/v1", "spark.stackable.tech/v1alpha1"

@@ -7,7 +7,7 @@ from airflow.providers.cncf.kubernetes.operators.custom_object_launcher import C
 from kubernetes.client import ApiClient, V1EnvVar
 
 from airflow_spark_lifecycle.errors import ManifestError
-from airflow_spark_lifecycle.manifests import load_manifest
+from airflow_spark_lifecycle.manifests.loader import load_manifest
 
 EMPTY_BLOCK = {
     "env_vars": [],

@@ -2,7 +2,7 @@
 
 import yaml
 
-from airflow_spark_lifecycle.manifests import load_manifest
+from airflow_spark_lifecycle.manifests.loader import load_manifest
 
 HEAD = "apiVersion: sparkoperator.k8s.io/v1beta2\nkind: SparkApplication\n"
 EXPORTED = """

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from kubernetes.client import V1EnvVar, V1EnvVarSource, V1ObjectFieldSelector
 
 from airflow_spark_lifecycle.errors import ManifestError
-from airflow_spark_lifecycle.manifests import load_manifest, looks_like_path
+from airflow_spark_lifecycle.manifests.loader import load_manifest
+from airflow_spark_lifecycle.parsing.files import looks_like_path
 
 SHARED_MANIFESTS = Path(__file__).parents[3] / "shared" / "manifests"
 

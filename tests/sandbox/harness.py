@@ -1,5 +1,4 @@
-from airflow_spark_lifecycle.kube.request import Request
-from airflow_spark_lifecycle.kube.resources import EVENTS, PODS, Ref, dig
+from airflow_spark_lifecycle.kube.resources import EVENTS, PODS, Ref, Request, dig
 from tests.support.waiting import until
 
 HOLD = "example.com/hold"

@@ -9,8 +9,7 @@ import psutil
 import pytest
 
 from airflow_spark_lifecycle.kube.api_errors import Invalid
-from airflow_spark_lifecycle.kube.request import Request
-from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, PODS, SECRETS, dig
+from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, PODS, SECRETS, Request, dig
 from tests.sandbox.harness import AWAIT_CUE, shell, state_of
 from tests.support.waiting import until
 

@@ -16,7 +16,6 @@ from airflow_spark_lifecycle.decorators.runner import termination_message
 from airflow_spark_lifecycle.decorators.spark import spark_on_kubernetes_task
 from airflow_spark_lifecycle.hooks.blocking import Interrupted
 from airflow_spark_lifecycle.kube.api_errors import Forbidden, KubeError
-from airflow_spark_lifecycle.kube.request import Request
 from airflow_spark_lifecycle.kube.resources import (
     EVENTS,
     NETWORK_POLICIES,
@@ -24,6 +23,7 @@ from airflow_spark_lifecycle.kube.resources import (
     SECRETS,
     SERVICES,
     Ref,
+    Request,
     Resource,
     dig,
     is_deleting,

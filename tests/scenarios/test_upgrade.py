@@ -7,8 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from airflow_spark_lifecycle.exceptions import SparkJobError
-from airflow_spark_lifecycle.kube.request import Request
-from airflow_spark_lifecycle.kube.resources import annotations_of, dig
+from airflow_spark_lifecycle.kube.resources import Request, annotations_of, dig
 from airflow_spark_lifecycle.model.metadata_keys import OWNER_ANNOTATION
 from tests.scenarios.conftest import BACKENDS
 from tests.support import tasks

@@ -18,7 +18,7 @@ from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryTok
 from airflow_spark_lifecycle.model.stored import encode
 from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable, variable_key
 from airflow_spark_lifecycle.model.wait_spec import DELETED, JobOptions, Origin
-from airflow_spark_lifecycle.sweeper.task_state import TaskRow
+from airflow_spark_lifecycle.sweeper.plan import TaskRow
 from tests.simulation.airflow_model.dag import DAG_ID, JOB_ID, REGION_ID, RUN_ID, manifest_builder
 from tests.simulation.cluster.network import ModelTransport
 from tests.simulation.cluster.store import NAMESPACE, label

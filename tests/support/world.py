@@ -7,7 +7,6 @@ import threading
 import uuid
 
 from airflow_spark_lifecycle.backends.registry import backend_for
-from airflow_spark_lifecycle.kube.request import Request
 from airflow_spark_lifecycle.kube.resources import (
     CONFIG_MAPS,
     JOBS,
@@ -15,6 +14,7 @@ from airflow_spark_lifecycle.kube.resources import (
     SECRETS,
     SERVICES,
     Ref,
+    Request,
     dig,
     finalizers_of,
     labels_of,

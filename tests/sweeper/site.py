@@ -14,11 +14,11 @@ from airflow_spark_lifecycle.cli.roles import Account
 from airflow_spark_lifecycle.kube.api_errors import Conflict
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.permissions import Permission
-from airflow_spark_lifecycle.kube.request import Request
 from airflow_spark_lifecycle.kube.resources import (
     NAMESPACES,
     PODS,
     Ref,
+    Request,
     Resource,
     annotations_of,
     finalizers_of,

@@ -7,8 +7,7 @@ import pytest
 from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryToken, new_submission
 from airflow_spark_lifecycle.model.task_variable import TaskVariable
 from airflow_spark_lifecycle.model.wait_spec import Origin
-from airflow_spark_lifecycle.sweeper.plan import NOT_OURS, STARTED_OVER, SweepTarget
-from airflow_spark_lifecycle.sweeper.task_state import TaskRow, task_state
+from airflow_spark_lifecycle.sweeper.plan import NOT_OURS, STARTED_OVER, SweepTarget, TaskRow, task_state
 from tests.support.builders import application, at
 
 TASK = TaskIdentity("", "dag", "run", "task", -1, 1)

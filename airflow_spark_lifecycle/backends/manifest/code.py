@@ -50,11 +50,8 @@ class ShippedCode:
 
     def __init__(self, editor: ManifestEditor, code: Code) -> None:
         self._editor, self._code = editor, code
-        self._collector = FileCollector(code.base, {})
-
-    @property
-    def files(self) -> dict[str, bytes]:
-        return self._collector.files
+        self.files: dict[str, bytes] = {}
+        self._collector = FileCollector(code.base, self.files)
 
     def read_template_files(self) -> None:
         """The Spark operator couldn't read one from the DAG's folder, and only a template can hold a new driver."""

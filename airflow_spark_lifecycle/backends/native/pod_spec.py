@@ -17,6 +17,7 @@ from airflow_spark_lifecycle.backends.native.conf import (
 from airflow_spark_lifecycle.backends.native.draft import DriverDraft
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.model.stored import Json
+from airflow_spark_lifecycle.spark.pod_memory import PodMemory
 from airflow_spark_lifecycle.spark.properties import Conf, split
 from airflow_spark_lifecycle.spark.values import check_label
 
@@ -91,7 +92,7 @@ def _image(conf: Conf, role: str) -> str:
 def _memory_with_overhead(conf: Conf) -> int:
     heap = mebibytes(conf, "spark.driver.memory", 1024)
     share = factor(conf, "spark.driver.memoryOverheadFactor", float(conf["spark.kubernetes.memoryOverheadFactor"]))
-    overhead = max(int(share * heap), mebibytes(conf, "spark.driver.minMemoryOverhead", 384))
+    overhead = PodMemory(heap, share, mebibytes(conf, "spark.driver.minMemoryOverhead", 384)).overhead
     return heap + mebibytes(conf, "spark.driver.memoryOverhead", overhead)
 
 

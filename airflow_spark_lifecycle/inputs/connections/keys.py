@@ -21,7 +21,7 @@ _FOR_SQL_HOOKS = "sqlalchemy_scheme dialect placeholder *_statement_format escap
 class Keys:
     carried: str
     harmless: str
-    way: str
+    way: str = USE_JDBC
     """What to do about any other key."""
     only: Mapping[str, str] = field(default_factory=dict)
     """Keys that are carried or harmless only with a value that matches the regex."""
@@ -83,7 +83,6 @@ POSTGRES = Keys(
         "gssencmode": "prefer|disable",
         "target_session_attrs": "any",
     },
-    way=USE_JDBC,
 )
 
 REDSHIFT = Keys(
@@ -94,7 +93,6 @@ REDSHIFT = Keys(
         region cluster_identifier db_user is_serverless serverless_*
     """,
     only={"iam": FALSE, "ssl": f"{TRUE}|{FALSE}"},
-    way=USE_JDBC,
 )
 
 MYSQL = Keys(
@@ -105,7 +103,6 @@ MYSQL = Keys(
         "ssl": rf'{TRUE}|{FALSE}|\{{\s*"ca"\s*:\s*"[^"]*"\s*\}}',  # In a URI, it is JSON in a string.
         **dict.fromkeys(("ssl_verify_cert", "ssl_verify_identity", "ssl_disabled"), f"{TRUE}|{FALSE}"),
     },
-    way=USE_JDBC,
 )
 
 MSSQL = Keys(
@@ -117,7 +114,6 @@ MSSQL = Keys(
         "applicationintent": "readonly|readwrite",
         **dict.fromkeys(("trustservercertificate", "read_only"), f"{TRUE}|{FALSE}"),
     },
-    way=USE_JDBC,
 )
 
 ORACLE = Keys(
@@ -127,14 +123,12 @@ ORACLE = Keys(
         expire_time encoding nencoding threaded
     """,
     only={"mode": "default"},
-    way=USE_JDBC,
 )
 
 TRINO = Keys(
     carried="catalog verify jwt__token timezone",
     harmless=f"{_FOR_SQL_HOOKS} source client_tags",
     only={"protocol": "https?", "auth": "jwt|basic", "impersonate_as_owner": FALSE},
-    way=USE_JDBC,
 )
 
 JDBC = Keys(

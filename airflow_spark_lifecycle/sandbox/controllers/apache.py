@@ -8,8 +8,7 @@ import logging
 from airflow_spark_lifecycle.kube import patches
 from airflow_spark_lifecycle.kube.api_errors import Conflict, NotFound
 from airflow_spark_lifecycle.kube.client import Client
-from airflow_spark_lifecycle.kube.request import Request
-from airflow_spark_lifecycle.kube.resources import PODS, Object, Ref, dig, finalizers_of, is_deleting
+from airflow_spark_lifecycle.kube.resources import PODS, Object, Ref, Request, dig, finalizers_of, is_deleting
 from airflow_spark_lifecycle.sandbox.controllers import apache_status, apache_submission, spark_submit
 from airflow_spark_lifecycle.sandbox.controllers.apache_status import (
     RELEASED,

@@ -7,8 +7,7 @@ from typing import ClassVar
 
 from airflow_spark_lifecycle.kube.api_errors import Conflict, NotFound
 from airflow_spark_lifecycle.kube.client import Client
-from airflow_spark_lifecycle.kube.request import Request
-from airflow_spark_lifecycle.kube.resources import PODS, Object, Ref, Resource, Selector, labels_of
+from airflow_spark_lifecycle.kube.resources import PODS, Object, Ref, Request, Resource, Selector, labels_of
 from airflow_spark_lifecycle.kube.watch import Scope, list_and_watch
 from airflow_spark_lifecycle.sandbox.stand_in import Key, Mirror, fault_is_set, fault_number, key_of
 

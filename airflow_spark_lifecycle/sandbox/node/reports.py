@@ -5,8 +5,7 @@ import time
 
 from airflow_spark_lifecycle.kube.api_errors import Conflict, Invalid, KubeError, NotFound
 from airflow_spark_lifecycle.kube.client import Client
-from airflow_spark_lifecycle.kube.request import Request
-from airflow_spark_lifecycle.kube.resources import EVENTS, PODS, Object, Ref
+from airflow_spark_lifecycle.kube.resources import EVENTS, PODS, Object, Ref, Request
 from airflow_spark_lifecycle.sandbox.node import machine
 from airflow_spark_lifecycle.sandbox.stand_in import key_of, timestamp
 

@@ -6,8 +6,7 @@ from kubernetes.utils import parse_quantity
 
 from airflow_spark_lifecycle.kube.api_errors import Conflict, NotFound
 from airflow_spark_lifecycle.kube.client import Client
-from airflow_spark_lifecycle.kube.request import Request
-from airflow_spark_lifecycle.kube.resources import PODS, Object, dig, is_deleting
+from airflow_spark_lifecycle.kube.resources import PODS, Object, Request, dig, is_deleting
 from airflow_spark_lifecycle.sandbox.node import machine
 from airflow_spark_lifecycle.sandbox.node.reports import post_event, write_status
 from airflow_spark_lifecycle.sandbox.stand_in import key_of, timestamp

@@ -1,6 +1,6 @@
 """One Airflow: its DAG file, its DAG runs and its triggerers."""
 
-from airflow_spark_lifecycle.sweeper.task_state import TaskRow
+from airflow_spark_lifecycle.sweeper.plan import TaskRow
 from airflow_spark_lifecycle.tasks.spare_tries import SPARE_TRIES
 from tests.simulation.airflow_model.dag import DAG_ID, JOB_ID, OTHER_DAG_ID, REGION_ID, REGION_INDEX, RUN_ID, SENSOR_ID
 from tests.simulation.airflow_model.database import read_variable

@@ -6,8 +6,7 @@ import json
 import threading
 import uuid
 
-from airflow_spark_lifecycle.kube.request import Request
-from airflow_spark_lifecycle.kube.resources import EVENTS, NAMESPACES, Ref, finalizers_of
+from airflow_spark_lifecycle.kube.resources import EVENTS, NAMESPACES, Ref, Request, finalizers_of
 from airflow_spark_lifecycle.model import metadata_keys
 from tests.scenarios.jobs import Job, kubeflow, native
 from tests.support.world import driver_state

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from airflow_spark_lifecycle.kube.request import Request
+from airflow_spark_lifecycle.kube.resources import Request
 from tests.system.live.task import ENDED
 
 _FROM_CONNECTIONS = ("connections", "env_vars", "arguments", "manifest_env", "profile_env")
