@@ -19,15 +19,16 @@ from airflow_spark_lifecycle.diagnosis.driver_failure import LOG_MAY_EXPLAIN
 from airflow_spark_lifecycle.diagnosis.executor_failure import may_be_a_loss
 from airflow_spark_lifecycle.diagnosis.findings import LogFindings
 from airflow_spark_lifecycle.diagnosis.losses import OUT_OF_MEMORY, LossKind
-from airflow_spark_lifecycle.executors.annotation import AnnotationWriter
 from airflow_spark_lifecycle.executors.executor import Executor, Phase
 from airflow_spark_lifecycle.executors.informer import ExecutorInformer
 from airflow_spark_lifecycle.executors.running_log import READ_SECONDS, show_failed_log
 from airflow_spark_lifecycle.executors.stall_check import StallCheck
 from airflow_spark_lifecycle.executors.timeline import ExecutorTimeline, what_is_lacking
 from airflow_spark_lifecycle.executors.tracker import NO_ANNOTATION, ExecutorAnnotation, ExecutorTracker
+from airflow_spark_lifecycle.kube import patches
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.kube.resources import Ref
 from airflow_spark_lifecycle.lifecycle.observer import Observer, only_warning
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
 from airflow_spark_lifecycle.lifecycle.task_log import SILENT, TaskLog
@@ -35,8 +36,10 @@ from airflow_spark_lifecycle.logs.driver_log import DriverLogs, LogOptions
 from airflow_spark_lifecycle.logs.follower import follow_uncopied
 from airflow_spark_lifecycle.masking import redact
 from airflow_spark_lifecycle.model.driver import Driver
+from airflow_spark_lifecycle.model.metadata_keys import EXECUTORS_ANNOTATION
 from airflow_spark_lifecycle.model.observed_state import ObservedState
 from airflow_spark_lifecycle.model.outcome import EndState
+from airflow_spark_lifecycle.model.pace import Pace
 from airflow_spark_lifecycle.model.stored import Time, after, decode
 from airflow_spark_lifecycle.model.verdict import earliest
 from airflow_spark_lifecycle.model.wait_spec import WaitRole, WaitSpec
@@ -46,6 +49,7 @@ _REVIEW_SECONDS, _RETRY_SECONDS = 1, 300
 _CONFIRMED_SECONDS = 30
 # How long a failure waits for the status of the executor that it names.
 _STATUS_SECONDS = 15
+_FIRST_WRITE_PAUSE_SECONDS = 5
 
 
 class ExecutorCounter(Protocol):
@@ -291,3 +295,30 @@ class ExecutorWatch(Observer):
         with suppress(TimeoutError):
             async with asyncio.timeout(clock.half_way_to(self._logs.options.finish_by, at_most=_STATUS_SECONDS)):
                 await self._informer.wait_until(has_ended)
+
+
+class AnnotationWriter:
+    """Writes what was seen of the executors on their driver, as Kubeflow's application can't always be edited."""
+
+    # Its pause doubles with each write, so there are at most 15 in a day, and as many to take back a stall.
+    __slots__ = ("_client", "_driver", "_has_failed", "_pace", "_secrets", "_written")
+
+    def __init__(self, client: Client, driver: Ref, written: ExecutorAnnotation, secrets: Sequence[str]) -> None:
+        self._client, self._driver, self._written, self._secrets = client, driver, written, secrets
+        self._pace, self._has_failed = Pace(_FIRST_WRITE_PAUSE_SECONDS), False
+
+    async def write(self, tracker: ExecutorTracker, *, is_last: bool = False) -> Time | None:
+        """Returns when to call it again, if a write has been put off."""
+        annotation = tracker.annotation(now := clock.now())
+        if annotation == self._written:
+            return None
+        # A stall that is over must not count against the job after a restart.
+        is_urgent = bool(self._written.stalled_since) and not annotation.stalled_since and not self._has_failed
+        if not (is_urgent or is_last or self._pace.take(now)):
+            return self._pace.due_at
+        masked = replace(annotation, report=annotation.report.with_texts(lambda text: redact(text, self._secrets)))
+        self._has_failed = not await patches.annotate(self._client, self._driver, EXECUTORS_ANNOTATION, masked.encode())
+        if self._has_failed:
+            return self._pace.due_at or now
+        self._written = annotation
+        return None

@@ -201,13 +201,6 @@ class Client:
             raise
         return patched
 
-    async def merge(self, ref: Ref, changes: Object, subresource: str | None = None) -> Object:
-        """Apply a merge patch to this UID only. With `metadata.resourceVersion` in it, to that version only."""
-        pinned = {**changes, "metadata": {**changes.get("metadata", {}), "uid": ref.uid}}
-        path = ref.resource.path(ref.namespace, ref.name, subresource)
-        merged: Object = await self.request(Request("PATCH", path, {}, pinned, "application/merge-patch+json"))
-        return merged
-
     async def delete(self, ref: Ref, *, resource_version: str | None = None, grace_seconds: int | None = None) -> None:
         """Delete this UID, if it still exists. Raises `Conflict` only if `resource_version` is given and is stale."""
         options: Object = {"preconditions": {"uid": ref.uid}, "propagationPolicy": "Background"}

@@ -2,27 +2,42 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from airflow_spark_lifecycle.backends.protocol import Backend
 from airflow_spark_lifecycle.backends.registry import backend_for
 from airflow_spark_lifecycle.errors import Superseded
 from airflow_spark_lifecycle.kube import patches
-from airflow_spark_lifecycle.kube.api_errors import Conflict
+from airflow_spark_lifecycle.kube.api_errors import Conflict, NotFound
+from airflow_spark_lifecycle.kube.backoff import DELETE_TRIES, WriteTries
 from airflow_spark_lifecycle.kube.client import Client
-from airflow_spark_lifecycle.kube.resources import EVENTS, PODS, Object, Ref, Selector, annotations_of, labels_of
+from airflow_spark_lifecycle.kube.resources import (
+    EVENTS,
+    PODS,
+    Object,
+    Ref,
+    Selector,
+    annotations_of,
+    dig,
+    is_deleting,
+    labels_of,
+)
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.application import Application, SubmitJob, read_application, read_submit_job
-from airflow_spark_lifecycle.model.driver import Driver, read_driver
+from airflow_spark_lifecycle.model.driver import FINAL_PHASES, Driver, read_driver
 from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryToken
 from airflow_spark_lifecycle.model.launch import Launch
 from airflow_spark_lifecycle.model.observed_state import Snapshot, belongs
-from airflow_spark_lifecycle.model.outcome import Record
+from airflow_spark_lifecycle.model.outcome import EndState, Record
 from airflow_spark_lifecycle.model.stored import encode
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef
 
 # Stands for the UID of an application that is gone, and so matches no object.
 NO_UID = "gone"
+_RECORD_TRIES = 10
 
 
 def as_application(backend: Backend, obj: Object) -> Application:
@@ -127,3 +142,26 @@ async def _annotate(client: Client, application: Application, guard: list[Object
     if annotations_of(patched).get(key) != value:
         raise Conflict(f"the change to {application.ref} was undone, as a mutating webhook can do")
     return as_application(backend_for(application.ref.resource.api_version), patched)
+
+
+async def stop_application(client: Client, target: ApplicationRef, reason: EndState, token: TryToken | None) -> None:
+    """Deletes the application and its running pods, but leaves our finalizers, so that the record can still be read."""
+    tries = WriteTries(DELETE_TRIES)
+    for count in itertools.count(1):
+        await tries.begin_next()
+        application = await get_application(client, target)
+        check_try_token(application, token)
+        if application is None or application.deleting:
+            break
+        if application.is_final and any(each.end_state.cause is reason.cause for each in application.record.attempts):
+            break  # Its operator has caught up with that failure meanwhile, so the task may still keep it.
+        takes_record = application.held and application.record.stop is None and not application.status.submitting
+        with suppress(Conflict, NotFound):
+            # The record only explains the stop, so a job is stopped without it rather than not at all.
+            if takes_record and count <= _RECORD_TRIES:
+                application = await write_record(client, application, replace(application.record, stop=reason))
+            await client.delete(application.ref, resource_version=application.resource_version)
+            break
+    for pod in await list_pods(client, target, application):
+        if not is_deleting(pod) and dig(pod, "status", "phase") not in FINAL_PHASES:
+            await client.delete(Ref.to(PODS, pod))

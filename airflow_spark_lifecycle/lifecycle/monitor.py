@@ -18,7 +18,6 @@ from airflow_spark_lifecycle.lifecycle import api, rbac
 from airflow_spark_lifecycle.lifecycle.informer import ApplicationInformer
 from airflow_spark_lifecycle.lifecycle.observer import Observer, SecretsReader, client_for_logs, only_warning
 from airflow_spark_lifecycle.lifecycle.result import MonitorResult
-from airflow_spark_lifecycle.lifecycle.stop import stop_application
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model import actions
 from airflow_spark_lifecycle.model.driver import Driver, Events, read_event
@@ -282,7 +281,7 @@ class Monitor:
         self._task_log.warning(f"Stopping {observed.target}. {outcome.end_state.message}")
         try:
             async with asyncio.timeout(_WRITE_SECONDS):
-                await stop_application(self._client, observed.target, outcome.end_state, self._wait_spec.try_token)
+                await api.stop_application(self._client, observed.target, outcome.end_state, self._wait_spec.try_token)
         except (KubeError, TimeoutError) as error:
             self._task_log.warning(f"Could not stop {observed.target} yet: {str(error) or 'timed out'}")
         return True

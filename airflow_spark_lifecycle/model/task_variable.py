@@ -6,11 +6,11 @@ It tells this Airflow's jobs from another's with the same DAGs, and it tells the
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 
 from airflow_spark_lifecycle.model.identity import TaskIdentity
 from airflow_spark_lifecycle.model.metadata_keys import KEPT_OUTCOME_DESCRIPTION, VARIABLE_PREFIX
-from airflow_spark_lifecycle.model.stored import Json, Time, format_time, parse_time
+from airflow_spark_lifecycle.model.stored import Json, Time, fields_as_json, parse_time
 from airflow_spark_lifecycle.model.wait_spec import WaitSpec
 
 
@@ -68,15 +68,9 @@ class TaskVariable:
         return self if try_id in self.try_ids else self.with_try(self.task, try_id, location)
 
     def to_json(self) -> Json:
-        return {
-            "task": self.task.to_json(),
-            "locations": [asdict(each) for each in self.locations],
-            "try_ids": sorted(self.try_ids),
-            "waits_for": self.waits_for and self.waits_for.to_json(),
-            "saved": dict(self.saved),
-            "kept_until": format_time(self.kept_until),
-            "masking": list(self.secrets),
-        }
+        data = fields_as_json(self) | {"try_ids": sorted(self.try_ids)}
+        data["masking"] = data.pop("secrets")
+        return data
 
     @classmethod
     def from_json(cls, data: Json) -> TaskVariable:

@@ -126,14 +126,14 @@ class SweepPlan:
     """When to decide again, even if nothing changes."""
 
 
-def decide(swept: SweepTarget, policy: SweepPolicy, now: Time, task_state: str | None = None) -> SweepPlan:
-    """Chooses the step that is due. Airflow must be asked after the objects were read."""
-    steps = list(_steps(swept, policy, now, task_state)) if swept.is_for(policy) and task_state != NOT_OURS else []
+def decide(swept: SweepTarget, policy: SweepPolicy, now: Time, state: str | None = None) -> SweepPlan:
+    """Chooses the step that is due. `state` is from `task_state`, for which Airflow is asked after the read."""
+    steps = list(_steps(swept, policy, now, state)) if swept.is_for(policy) and state != NOT_OURS else []
     due = next((step for step in steps if step.due <= now), None)
     return SweepPlan(due, earliest(*(step.due for step in steps if step.due > now)))
 
 
-def _steps(swept: SweepTarget, policy: SweepPolicy, now: Time, task_state: str | None) -> Iterator[SweepStep]:
+def _steps(swept: SweepTarget, policy: SweepPolicy, now: Time, state: str | None) -> Iterator[SweepStep]:
     """Most urgent first."""
     application = swept.application
     if application is None:
@@ -148,12 +148,12 @@ def _steps(swept: SweepTarget, policy: SweepPolicy, now: Time, task_state: str |
     if application.deleting and swept.namespace_is_ending and _has_work_left(swept):
         yield SweepStep(SweepAction.REMOVE, "its namespace is being deleted")
     yield from _releasing(swept, observed)
-    if (task_has_ended(task_state) or task_state == STARTED_OVER) and _has_work_left(swept):
-        yield SweepStep(SweepAction.FINALIZE, f"its task has ended ({task_state})")
+    if (task_has_ended(state) or state == STARTED_OVER) and _has_work_left(swept):
+        yield SweepStep(SweepAction.FINALIZE, f"its task has ended ({state})")
     yield from _stopping(swept, observed, application)
     yield from _for_duplicates(swept, application)
     if _has_work_left(swept):
-        yield from _expiring(swept, observed, application, policy, task_state)
+        yield from _expiring(swept, observed, application, policy, state)
 
 
 def _without_application(swept: SweepTarget) -> Iterator[SweepStep]:
@@ -230,7 +230,7 @@ def _token_is_current_at(application: Application, options: JobOptions) -> Time:
 
 
 def _expiring(
-    swept: SweepTarget, observed: ObservedState, application: Application, policy: SweepPolicy, task_state: str | None
+    swept: SweepTarget, observed: ObservedState, application: Application, policy: SweepPolicy, state: str | None
 ) -> Iterator[SweepStep]:
     last = application.record.attempts[-1].end_state if application.record.attempts else None
     is_own_result = last is not None and (last.may_have_succeeded or last.cause is Cause.DRIVER_FAILED)
@@ -238,7 +238,7 @@ def _expiring(
         # The task fails with this record or without it.
         due = after(last.at, min(INTERRUPTION_KEPT_SECONDS, policy.retention_seconds))
         yield SweepStep(SweepAction.REMOVE, "its driver was stopped and is being deleted", due)
-    task_will_read_it = task_state not in (None, CLEARED) and not task_has_ended(task_state)
+    task_will_read_it = state not in (None, CLEARED) and not task_has_ended(state)
     if task_will_read_it:
         return
     if application.deleting or _is_over(observed, application):

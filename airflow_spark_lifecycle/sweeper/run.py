@@ -18,12 +18,11 @@ from airflow_spark_lifecycle.kube.permissions import Permission
 from airflow_spark_lifecycle.lifecycle import api, rbac
 from airflow_spark_lifecycle.lifecycle.cleanup import clean_up_application
 from airflow_spark_lifecycle.lifecycle.monitor import Monitor
-from airflow_spark_lifecycle.lifecycle.stop import stop_application
 from airflow_spark_lifecycle.lifecycle.task_log import SILENT
 from airflow_spark_lifecycle.masking import redact
 from airflow_spark_lifecycle.model.driver import Driver
 from airflow_spark_lifecycle.model.identity import TaskIdentity
-from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, Time, after
+from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, Time, after, fields_as_json
 from airflow_spark_lifecycle.model.verdict import Finished, earliest
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, WaitSpec
 from airflow_spark_lifecycle.sweeper.inventory import reread, take_inventory
@@ -52,15 +51,9 @@ class SweepEntry:
     error: str | None = None
 
     def to_json(self) -> Json:
-        return {
-            "namespace": self.target.namespace,
-            "name": self.target.name,
-            "api_version": self.target.api_version,
-            "task": self.task and self.task.to_json(),
-            "action": self.action and self.action.value,
-            "reason": self.reason,
-            "error": self.error,
-        }
+        entry, target = fields_as_json(self), self.target
+        del entry["target"]
+        return {"namespace": target.namespace, "name": target.name, "api_version": target.api_version, **entry}
 
     def __str__(self) -> str:
         what = f"{self.target}: {self.action}, as {self.reason}" if self.action else f"{self.target}: {self.reason}"
@@ -205,7 +198,7 @@ class Sweeper:
     async def _remove(self, swept: SweepTarget, step: SweepStep) -> str | None:
         token, force = swept.application.try_token if swept.application else None, swept.options.force_delete
         if step.end_state is not None:
-            await stop_application(self.cluster.client, swept.target, step.end_state, token)
+            await api.stop_application(self.cluster.client, swept.target, step.end_state, token)
             return None
         async with self._removals:
             keep = step.action is SweepAction.FINALIZE and await self._should_keep(swept)

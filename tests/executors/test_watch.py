@@ -14,6 +14,7 @@ from airflow_spark_lifecycle.model.driver import read_driver
 from airflow_spark_lifecycle.model.metadata_keys import EXECUTORS_ANNOTATION
 from airflow_spark_lifecycle.model.wait_spec import JobOptions
 from airflow_spark_lifecycle.report.usage import Usage
+from airflow_spark_lifecycle.sandbox.merge import merge
 from airflow_spark_lifecycle.triggers.event import TriggerResult
 from tests.diagnosis.replay import log_of
 from tests.support.executor_pods import ScriptedExecutors, exited, running, waiting
@@ -102,7 +103,7 @@ async def test_a_limit_goes_on_counting_after_a_restart(stage, job, executors, t
     await first.cancel()
     year = notes.partition('"executor_startup_timeout":"')[2][:4]
     years_earlier = {EXECUTORS_ANNOTATION: notes.replace(f'"{year}-', f'"{int(year) - 4}-')}
-    await stage.client.merge(job.driver, {"metadata": {"annotations": years_earlier}})
+    await merge(stage.client, job.driver, {"metadata": {"annotations": years_earlier}})
 
     assert (await diagnosed(triggerer.start(job))).cause == "executor_startup_timeout"
 

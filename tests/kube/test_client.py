@@ -11,6 +11,7 @@ from airflow_spark_lifecycle.kube.api_errors import Conflict, Forbidden, Invalid
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.permissions import Permission, Permissions
 from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, PODS, Ref, Selector, finalizers_of
+from airflow_spark_lifecycle.sandbox.merge import merge
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
 from tests.support.proxy import answer, cut, drop_reply, silence
 from tests.support.stage import APPLICATIONS
@@ -30,7 +31,7 @@ async def test_every_verb_outlasts_a_passing_fault(stage, proxy, client, fault):
     rules = [proxy.rule(fault, verb=verb, times=2) for verb in ("create", "patch", "get", "list", "delete")]
 
     ref = Ref.to(CONFIG_MAPS, await client.create(CONFIG_MAPS, stage.namespace, {"metadata": {"name": "one"}}))
-    await client.merge(ref, {"data": {"key": "new"}})
+    await merge(client, ref, {"data": {"key": "new"}})
     assert (await client.reread(ref))["data"] == {"key": "new"}
     assert len(await client.list(CONFIG_MAPS, stage.namespace, Selector.named("one"))) == 1
     await client.delete(ref)
@@ -118,7 +119,7 @@ async def test_a_list_that_is_transformed_item_by_item_has_the_same_objects(stag
     monkeypatch.setattr(client_module, "_PAGE_SIZE", 2)
     for staged in await stage.start_many(count):
         for ref in (staged.application, staged.driver):
-            await stage.client.merge(ref, {"metadata": {"annotations": {"items": '"items": [é], {'}}})
+            await merge(stage.client, ref, {"metadata": {"annotations": {"items": '"items": [é], {'}}})
 
     pages = stage.client.pages(resource, stage.namespace, transform=lambda obj: [obj])
     transformed = [item async for page in pages for item in page["items"]]
@@ -155,7 +156,7 @@ async def test_a_namesake_is_never_touched(stage):
     await stage.client.delete(earlier)
     await patches.remove_finalizer(stage.client, earlier, OURS, [OURS])
     with pytest.raises((Conflict, Invalid)):
-        await stage.client.merge(earlier, {"data": {"key": "new"}})
+        await merge(stage.client, earlier, {"data": {"key": "new"}})
     with pytest.raises(Conflict):
         await stage.client.delete(ref, resource_version="1")
 
@@ -187,7 +188,7 @@ async def test_reads_that_hang_hold_up_no_write(stage, proxy, client):
     reads = [asyncio.create_task(client.reread(ref)) for _ in range(100)]
     await until(lambda: proxy.seen(verb="get"))
 
-    await client.merge(ref, {"data": {"key": "new"}})
+    await merge(client, ref, {"data": {"key": "new"}})
 
     assert len(proxy.seen(verb="get")) < len(reads)
     for read in reads:

@@ -11,6 +11,7 @@ from airflow_spark_lifecycle.kube.logs import LogReader
 from airflow_spark_lifecycle.kube.permissions import Permission, Permissions
 from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, NETWORK_POLICIES, PODS, Ref, Resource, Selector
 from airflow_spark_lifecycle.kube.watch import Scope, list_and_watch
+from airflow_spark_lifecycle.sandbox.merge import merge
 from airflow_spark_lifecycle.sandbox.stand_in import Mirror, client_for
 from tests.support.gateway import ANSWERS, shorten_pauses, without_api
 from tests.support.log_files import Kubelet, output_at_the_end
@@ -41,7 +42,7 @@ async def test_no_answer_of_a_gateway_decides_any_request(stand_ins, stage):
                 rules.pop(0).lift()
 
             ref = Ref.to(CONFIG_MAPS, await asking.create(CONFIG_MAPS, stage.namespace, {"metadata": {"name": name}}))
-            assert (await asking.merge(ref, {"data": {"key": "new"}}))["data"] == {"key": "new"}
+            assert (await merge(asking, ref, {"data": {"key": "new"}}))["data"] == {"key": "new"}
             assert (await asking.reread(ref))["data"] == {"key": "new"}
             assert len(await asking.list(CONFIG_MAPS, stage.namespace, Selector.named(name))) == 1
             assert (await asking.reread(application))["kind"] == "SparkApplication"

@@ -5,6 +5,7 @@ import pytest
 from airflow_spark_lifecycle.kube import client as client_module
 from airflow_spark_lifecycle.kube import watch
 from airflow_spark_lifecycle.kube.client import Client
+from airflow_spark_lifecycle.sandbox.merge import merge
 from tests.support.proxy import answer, close, cut, drop_reply, expire, reset, silence
 from tests.support.waiting import until
 
@@ -67,7 +68,7 @@ async def test_a_driver_and_its_application_that_went_in_the_gap_are_missed(stag
     waiter = await triggerer.waiting(staged)
     await go_blind(proxy)
     for ref in (staged.driver, staged.application):
-        await stage.client.merge(ref, {"metadata": {"finalizers": None}})
+        await merge(stage.client, ref, {"metadata": {"finalizers": None}})
         await stage.client.delete(ref, grace_seconds=0)
     proxy.interrupt(expire, verb="watch")
 
@@ -135,6 +136,6 @@ async def test_a_watch_that_stays_forbidden_is_an_error_and_no_outcome(stage, pr
 async def test_an_event_of_a_quarter_megabyte_is_read(stage, triggerer):
     staged = await stage.start("job")
     waiter = await triggerer.waiting(staged)
-    await stage.client.merge(staged.driver, {"metadata": {"annotations": {"big": "é" * 125_000}}})
+    await merge(stage.client, staged.driver, {"metadata": {"annotations": {"big": "é" * 125_000}}})
     await stage.end(staged)
     assert await waiter.status() == "success"

@@ -15,6 +15,7 @@ from airflow_spark_lifecycle.logs import driver_log, follower
 from airflow_spark_lifecycle.logs.driver_log import DriverLogs, LogOptions
 from airflow_spark_lifecycle.model import metadata_keys
 from airflow_spark_lifecycle.model.wait_spec import WaitSpec
+from airflow_spark_lifecycle.sandbox.merge import merge
 from airflow_spark_lifecycle.triggers import deferred_wait
 from tests.support.log_files import Kubelet, has_shown, no_secrets, output_at_the_end, resume, whole_output
 from tests.support.proxy import answer, cut, forward, silence
@@ -104,7 +105,7 @@ async def test_the_trigger_itself_finishes_a_log_that_the_operator_is_about_to_d
 ):
     monkeypatch.setattr(deferred_wait, "_LOG_CATCH_UP_SECONDS", seconds)
     staged = await failing_job(stage, 3000)
-    await stage.client.merge(staged.application, {"spec": {"timeToLiveSeconds": 30}})
+    await merge(stage.client, staged.application, {"spec": {"timeToLiveSeconds": 30}})
     waiter = triggerer.start(staged, get_logs=True, try_number=1)
     event, expected = await waiter.event(), numbers(3000) + TRACEBACK
 

@@ -1,4 +1,5 @@
 from airflow_spark_lifecycle.kube.resources import EVENTS, PODS, Ref, Request, dig
+from airflow_spark_lifecycle.sandbox.merge import merge
 from tests.support.waiting import until
 
 HOLD = "example.com/hold"
@@ -45,13 +46,13 @@ class Space:
         await until(lambda: self.log(pod, container=last), lambda text: "waiting" in text)
 
     async def annotate(self, ref, annotations):
-        await self.client.merge(ref, {"metadata": {"annotations": annotations}})
+        await merge(self.client, ref, {"metadata": {"annotations": annotations}})
 
     async def cue(self, pod):
         await self.annotate(pod, {"cue": "go"})
 
     async def release(self, ref):
-        await self.client.merge(ref, {"metadata": {"finalizers": None}})
+        await merge(self.client, ref, {"metadata": {"finalizers": None}})
 
     def log_stream(self, pod, **query):
         return self.client.transport.stream(Request("GET", PODS.path(self.name, pod.name, "log"), query))

@@ -5,6 +5,7 @@ import yaml
 
 from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS, PODS, SERVICES, Ref, dig, is_deleting
 from airflow_spark_lifecycle.sandbox.controllers.kubeflow_submission import APPLICATIONS
+from airflow_spark_lifecycle.sandbox.merge import merge
 from tests.sandbox.harness import AWAIT_CUE, CUES, HOLD, IMAGE, shell, state_of
 from tests.support.waiting import until
 
@@ -113,10 +114,10 @@ async def test_suspending_stops_the_driver_and_resuming_starts_another(space):
     application = await submit(space, AWAIT_CUE, hold=True)
     await reaches(space, application, "RUNNING")
     first = await driver_pod(space)
-    await space.client.merge(application, {"spec": {"suspend": True}})
+    await merge(space.client, application, {"spec": {"suspend": True}})
     await reaches(space, application, "SUSPENDED")
     assert is_deleting(await space.client.reread(first))
-    await space.client.merge(application, {"spec": {"suspend": False}})
+    await merge(space.client, application, {"spec": {"suspend": False}})
     await space.release(first)
     await reaches(space, application, "RUNNING")
     second = await driver_pod(space)
@@ -127,10 +128,10 @@ async def test_suspending_stops_the_driver_and_resuming_starts_another(space):
 async def test_a_spec_edit_reruns_a_finished_application_and_a_ttl_deletes_it(space):
     application = await submit(space)
     first = await reaches(space, application, "COMPLETED")
-    await space.client.merge(application, {"spec": {"arguments": ["again"]}})
+    await merge(space.client, application, {"spec": {"arguments": ["again"]}})
     await space.until(application, lambda seen: seen["status"]["submissionID"] != first["submissionID"])
     assert (await reaches(space, application, "COMPLETED"))["executionAttempts"] == 1
-    await space.client.merge(application, {"spec": {"timeToLiveSeconds": 0}})
+    await merge(space.client, application, {"spec": {"timeToLiveSeconds": 0}})
     await space.until(application, lambda seen: seen is None)
 
 

@@ -5,6 +5,7 @@ import pytest
 from airflow_spark_lifecycle import SparkInfrastructureError, SparkJobError, SparkNativeOperator
 from airflow_spark_lifecycle.kube.resources import NAMESPACES, PODS, Ref, Resource
 from airflow_spark_lifecycle.model import start_problems
+from airflow_spark_lifecycle.sandbox.merge import merge
 from tests.scenarios.jobs import Job
 from tests.support.tasks import Task
 from tests.support.waiting import eventually
@@ -98,7 +99,7 @@ def test_a_missing_volume_claim_is_not_waited_for_like_a_queue(world, task, monk
 def test_admission_refuses_the_driver(world, task):
     namespace = Ref.to(NAMESPACES, world.run(world.client.get(NAMESPACES, None, world.namespace)))
     enforce = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}
-    world.run(world.client.merge(namespace, enforce))
+    world.run(merge(world.client, namespace, enforce))
     run = task().start()
 
     assert "violates PodSecurity" in str(run.error())

@@ -8,6 +8,7 @@ import pytest
 from airflow_spark_lifecycle import ManifestError, SparkApplicationOperator, SparkInfrastructureError
 from airflow_spark_lifecycle.kube.resources import dig, finalizers_of, is_deleting
 from airflow_spark_lifecycle.model import metadata_keys
+from airflow_spark_lifecycle.sandbox.merge import merge
 from tests.scenarios.jobs import AT_ONCE, FAULT_PREFIX, Job, kubeflow
 from tests.support import tiers
 from tests.support.sandbox import pruning_sandbox
@@ -141,10 +142,10 @@ def test_suspension_counts_as_queueing_and_not_as_starting(world, deferrable):
 def test_a_state_that_we_do_not_know_is_waited_out(world, task):
     run = task(Job(AT_ONCE, faults={"paused": "true"})).start()
     status = {"applicationState": {"state": "QUEUED_BY_A_FORK"}, "driverInfo": {}}
-    world.run(world.client.merge(world._ref(world.application()), {"status": status}, "status"))
+    world.run(merge(world.client, world._ref(world.application()), {"status": status}, "status"))
     run.until_logged("is QUEUED_BY_A_FORK")
     status["applicationState"]["state"] = ""
-    world.run(world.client.merge(world._ref(world.application()), {"status": status}, "status"))
+    world.run(merge(world.client, world._ref(world.application()), {"status": status}, "status"))
     world.annotate(world.application(), {FAULT_PREFIX + "paused": None})
 
     assert run.result()["state"] == "succeeded"

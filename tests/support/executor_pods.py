@@ -2,6 +2,7 @@
 
 from airflow_spark_lifecycle.kube.resources import PODS, Ref, labels_of
 from airflow_spark_lifecycle.model.metadata_keys import EXECUTOR_CONTAINER
+from airflow_spark_lifecycle.sandbox.merge import merge
 from airflow_spark_lifecycle.sandbox.stand_in import timestamp
 from tests.support.stage import NODE
 
@@ -57,7 +58,7 @@ class ScriptedExecutors:
         return pod
 
     async def change(self, pod, status):
-        await self._client.merge(pod, {"status": status}, "status")
+        await merge(self._client, pod, {"status": status}, "status")
 
     async def lose(self, pod, status):
         await self.change(pod, status)

@@ -16,6 +16,7 @@ from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryTok
 from airflow_spark_lifecycle.model.outcome import Record
 from airflow_spark_lifecycle.model.stored import decode
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, JobOptions, Origin
+from airflow_spark_lifecycle.sandbox.merge import merge
 from airflow_spark_lifecycle.sandbox.stand_in import FAULT_PREFIX, timestamp
 
 APPLICATIONS = Kubeflow.resource
@@ -83,7 +84,7 @@ class Stage:
         pod = _driver_pod(application, tracking, script)
         driver = Ref.to(PODS, await self.client.create(PODS, self.namespace, pod))
         if script is None:
-            await self.client.merge(driver, _pod_status("Running", {"running": {"startedAt": timestamp()}}), "status")
+            await merge(self.client, driver, _pod_status("Running", {"running": {"startedAt": timestamp()}}), "status")
         status = {
             "applicationState": {"state": "RUNNING"},
             "driverInfo": {"podName": driver.name},
@@ -91,7 +92,7 @@ class Stage:
             "submissionAttempts": 1,
             "submissionID": tracking.submission,
         }
-        await self.client.merge(application, {"status": status}, "status")
+        await merge(self.client, application, {"status": status}, "status")
         target = ApplicationRef(APPLICATIONS.api_version, self.namespace, name, application.uid, tracking.submission)
         return Staged(application, driver, job.wait_spec(target).to_json())
 
@@ -102,11 +103,11 @@ class Stage:
         """The driver exits, and the controller answers at once."""
         ended = {"exitCode": exit_code, "reason": "Error" if exit_code else "Completed", "finishedAt": timestamp()}
         status = _pod_status("Failed" if exit_code else "Succeeded", {"terminated": ended})
-        await self.client.merge(staged.driver, status, "status")
+        await merge(self.client, staged.driver, status, "status")
         await self.conclude(staged, "FAILED" if exit_code else "COMPLETED")
 
     async def conclude(self, staged, state="COMPLETED"):
-        await self.client.merge(staged.application, {"status": {"applicationState": {"state": state}}}, "status")
+        await merge(self.client, staged.application, {"status": {"applicationState": {"state": state}}}, "status")
 
     async def settled(self):
         """The names of the applications whose driver has been recorded, once, and released."""

@@ -20,6 +20,7 @@ from airflow_spark_lifecycle.kube.resources import (
     labels_of,
 )
 from airflow_spark_lifecycle.kube.watch import Scope, list_and_watch
+from airflow_spark_lifecycle.sandbox.merge import merge
 from airflow_spark_lifecycle.sandbox.stand_in import client_for
 from tests.support.waiting import PATIENCE_SECONDS, eventually
 
@@ -111,7 +112,7 @@ class World:
 
     async def _remove(self, ref):
         await self.client.delete(ref)
-        await asyncio.gather(self.client.merge(ref, {"metadata": {"finalizers": None}}), return_exceptions=True)
+        await asyncio.gather(merge(self.client, ref, {"metadata": {"finalizers": None}}), return_exceptions=True)
 
     def run(self, request):
         return asyncio.run_coroutine_threadsafe(request, self._loop).result(PATIENCE_SECONDS)
@@ -146,7 +147,7 @@ class World:
         self.merge(obj, {"metadata": {"annotations": annotations}})
 
     def merge(self, obj, changes):
-        return self.run(self.client.merge(self._ref(obj), changes))
+        return self.run(merge(self.client, self._ref(obj), changes))
 
     def delete(self, obj, **options):
         self.run(self.client.delete(self._ref(obj), **options))

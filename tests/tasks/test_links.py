@@ -4,6 +4,7 @@ from airflow_spark_lifecycle import links
 from airflow_spark_lifecycle.kube.resources import Ref, labels_of
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.model.wait_spec import ApplicationRef
+from airflow_spark_lifecycle.sandbox.merge import merge
 from tests.scenarios.jobs import Job, kubeflow
 from tests.support.offline import KUBEFLOW
 from tests.support.tasks import Log, Task
@@ -77,7 +78,7 @@ def test_both_links_are_there_while_the_job_runs(world, configure, monkeypatch, 
     driver = world.running_driver()
     application = Ref.to(world.resource, world.application(lambda each: kubeflow.state(each) == "RUNNING"))
     ingress = {"status": {"driverInfo": {"webUIIngressAddress": "http://ingress.example/job"}}}
-    world.run(world.client.merge(application, ingress, "status"))
+    world.run(merge(world.client, application, ingress, "status"))
 
     eventually(lambda: task.xcoms.get("spark_ui_url") == "http://ingress.example/job")
     assert task.xcoms["history_server_url"].endswith(f"/history/{labels_of(driver)['spark-app-selector']}")

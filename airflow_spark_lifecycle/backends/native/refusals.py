@@ -96,10 +96,7 @@ def unknown_settings_warning(conf: Conf) -> str | None:
 def _problem_with_key(key: str) -> str | None:
     if not key.startswith("spark."):
         return "Spark ignores a property that doesn't start with 'spark.' (Hadoop's take the prefix 'spark.hadoop.')"
-    for pattern, reason in REFUSED.items():
-        if fnmatchcase(key, pattern):
-            return reason
-    return None
+    return next((reason for pattern, reason in REFUSED.items() if fnmatchcase(key, pattern)), None)
 
 
 def _problem_with_value(key: str, value: str, namespace: str) -> str | None:

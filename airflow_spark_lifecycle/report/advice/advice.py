@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
-from airflow_spark_lifecycle.model.stored import Json
+from airflow_spark_lifecycle.model.stored import Json, fields_as_json
 from airflow_spark_lifecycle.report.spark_metrics import Stage
 from airflow_spark_lifecycle.spark.pod_memory import Part, Role, format_size
 
@@ -35,14 +35,8 @@ class Advice:
     evidence: Mapping[str, float | str]
 
     def to_json(self) -> Json:
-        return {
-            "kind": self.kind.value,
-            "message": self.message,
-            "settings": dict(self.settings),
-            "evidence": {
-                name: round(value, 3) if isinstance(value, float) else value for name, value in self.evidence.items()
-            },
-        }
+        evidence = {name: round(each, 3) if isinstance(each, float) else each for name, each in self.evidence.items()}
+        return fields_as_json(self) | {"evidence": evidence}
 
 
 def amount(mib: float) -> str:

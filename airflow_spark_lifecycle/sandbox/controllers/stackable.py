@@ -19,6 +19,7 @@ from airflow_spark_lifecycle.sandbox.controllers.stackable_submission import (
     OUTPUT_ANNOTATION,
     SUBMITTED,
 )
+from airflow_spark_lifecycle.sandbox.merge import merge
 from airflow_spark_lifecycle.sandbox.stand_in import FAULT_PREFIX, fault_number, key_of
 
 log = logging.getLogger(__name__)
@@ -102,4 +103,4 @@ class StackableController(Controller):
 
     async def _annotate(self, ref: Ref, key: str, value: str) -> None:
         with contextlib.suppress(Conflict, NotFound):
-            await self.client.merge(ref, {"metadata": {"annotations": {key: value}}})
+            await merge(self.client, ref, {"metadata": {"annotations": {key: value}}})

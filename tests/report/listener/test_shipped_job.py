@@ -8,6 +8,7 @@ from airflow_spark_lifecycle import SparkNativeOperator
 from airflow_spark_lifecycle.kube.resources import Ref, Resource
 from airflow_spark_lifecycle.report.spark_metrics import read_metrics_line
 from airflow_spark_lifecycle.sandbox import tools
+from airflow_spark_lifecycle.sandbox.merge import merge
 from airflow_spark_lifecycle.sandbox.node import spark_image
 from airflow_spark_lifecycle.spark.log import is_metrics_line
 from tests.backends.native.spark_submit import QUICK_START
@@ -84,7 +85,7 @@ def test_a_manifest_runs_without_the_listener_where_a_secret_would_be_refused(wo
         world.create(QUOTAS, {"metadata": {"name": "none"}, "spec": {"hard": {"secrets": "0"}}})
         status = {"status": {"hard": {"secrets": "0"}, "used": {"secrets": "0"}}}
         quota = world.run(world.client.get(QUOTAS, world.namespace, "none"))
-        world.run(world.client.merge(Ref.to(QUOTAS, quota), status, "status"))
+        world.run(merge(world.client, Ref.to(QUOTAS, quota), status, "status"))
     else:
         conn_id = account_without(world, "worker", "create", "secrets")
 
