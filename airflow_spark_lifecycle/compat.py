@@ -157,7 +157,7 @@ def state_store(context: Any) -> StateStore | None:
 
 
 def get_variable(key: str) -> str | None:
-    """Raises if Airflow doesn't answer. `Variable.get` would report that as a Variable that doesn't exist."""
+    """Reads a Variable, and raises if Airflow doesn't answer. `Variable.get` would say that it doesn't exist."""
     if not AIRFLOW_V_3_0_PLUS:
         from airflow.secrets.metastore import MetastoreBackend
 
@@ -205,7 +205,7 @@ def _ask_supervisor(request: str, **fields: Any) -> Any:
 
 @cache
 def lock_supervisor_channel() -> None:
-    """For a task's own process. In Airflow 3.0 and 3.1, the replies to two threads that send at once can cross."""
+    """Has a task's threads send to Airflow in turn. In Airflow 3.0 and 3.1, their replies can otherwise cross."""
     if (3, 0) <= AIRFLOW_VERSION < (3, 2):
         from airflow.sdk.execution_time.comms import CommsDecoder
 
@@ -248,7 +248,7 @@ def clear_number(dag_run: Any) -> int | None:
 
 
 def traceparent(task_instance: Any) -> str | None:
-    """Versions that count every clear also give the cleared task a new trace context, even with tracing off."""
+    # Versions that count every clear also give the cleared task a new trace context, even with tracing off.
     carrier = getattr(task_instance, "context_carrier", None) if COUNTS_EVERY_CLEAR else None
     return carrier.get("traceparent") if isinstance(carrier, dict) else None
 
@@ -308,7 +308,7 @@ def with_every_digit(value: Any) -> Any:
 
 
 def push_xcom_from_trigger(ti: Any, key: str, value: Any) -> None:
-    """A trigger's task instance has no `xcom_push`. This blocks."""
+    # A trigger's task instance has no `xcom_push`. This blocks.
     value = storable(value)
     XCom.set(key, value, dag_id=ti.dag_id, task_id=ti.task_id, run_id=ti.run_id, map_index=map_index_of(ti))
 
@@ -345,12 +345,12 @@ def log_socket_backlog() -> Callable[[], int]:
 
 
 def allow_connections_from_database() -> None:
-    """Outside a task, Airflow 3 looks for a connection in its database only in a process that says it is a server."""
+    # Outside a task, Airflow 3 looks for a connection in its database only in a process that says it is a server.
     os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
 
 
 def state_of(task: TaskIdentity) -> str | None:
-    """As `read_task_state`, on a worker. Of one pass of a loop, Airflow tells the state only once it has ended."""
+    """Reads a task's state on a worker. Of one pass of a loop, Airflow tells the state only once it has ended."""
     if task.region_id is None:
         return read_task_state(task.dag_id, task.run_id, task.task_id, task.map_index)
     ended = _ask_supervisor("GetTaskBreadcrumbs", dag_id=task.dag_id, run_id=task.run_id).breadcrumbs

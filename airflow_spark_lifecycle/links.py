@@ -80,7 +80,7 @@ class Links(Observer):
             await self.follow(observed.target, spark_id, status.ui_address)
 
     async def follow(self, target: ApplicationRef, spark_application_id: str | None, ui_address: str | None) -> None:
-        """As `publish`, but from an event loop, which Airflow's XCom calls would block."""
+        """Publishes the URLs from an event loop, which Airflow's XCom calls would block."""
         if new_urls := self._new_urls(target, spark_application_id, ui_address):
             push = asyncio.ensure_future(sync_to_async(self._send)(new_urls))
             _pushes.add(push)
@@ -106,7 +106,7 @@ class Links(Observer):
 
 
 def web_address(url: object) -> str:
-    """Whoever can write an application's status must not get a `javascript:` URL into Airflow's UI."""
+    """The URL if it is a web address. An application's status must not get a `javascript:` URL into Airflow's UI."""
     return url if isinstance(url, str) and _WEB_ADDRESS.fullmatch(url) else ""
 
 
@@ -123,7 +123,7 @@ def _template(option: str) -> str:
 
 
 def _fill(template: str, values: Mapping[str, str | None]) -> str:
-    """Empty until every value that the template needs is known."""
+    """Fills in the template. Empty until every value that it needs is known."""
     if not all(values[name] for name in _PLACEHOLDER.findall(template)):
         return ""
     return _PLACEHOLDER.sub(lambda match: quote(values[match[1]] or "", safe=""), template)

@@ -49,7 +49,7 @@ class MoreMemory:
 
 
 def launch_after(failed: Launch, ran_out: OutOfMemory, builder: ManifestBuilder, max_pod_mebibytes: int) -> Launch:
-    """Raises `NoRelaunch`."""
+    """The launch that follows one that ran out of memory. Raises `NoRelaunch`."""
     role, part = ran_out
     try:
         builder = sized_for(failed, builder)

@@ -13,7 +13,7 @@ _Value = TypeVar("_Value")
 
 
 def _once_per_loop(read: Callable[[str], _Value]) -> Callable[[str], _Value]:
-    """Each of Airflow's lookups takes a tenth of the time that a trigger needs to start."""
+    # Each of Airflow's lookups takes a tenth of the time that a trigger needs to start.
     by_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[str, _Value]] = WeakKeyDictionary()
 
     @wraps(read)

@@ -42,7 +42,7 @@ _EDITORS: dict[type[ManifestBackend], type[ManifestEditor]] = {
 
 
 def editor_for(backend: ManifestBackend, manifest: Object) -> ManifestEditor:
-    """Kept apart from the backend, so that following a job loads none of what builds one."""
+    # Kept apart from the backend, so that following a job loads none of what builds one.
     return _EDITORS[type(backend)](manifest)
 
 
@@ -85,7 +85,7 @@ class SparkApplicationBuilder:
 def builder_with(
     manifest: Object, profile: SparkProfile, secret_env: Mapping[str, str], code: Code
 ) -> SparkApplicationBuilder:
-    """Edits the manifest in place."""
+    """Makes the builder for a manifest with a profile, secret variables and code. Edits the manifest in place."""
     backend = operator_for(manifest["apiVersion"])
     editor, variables = editor_for(backend, manifest), defaults.secret_properties(secret_env)
     shipped = ShippedCode(editor, code)

@@ -42,14 +42,14 @@ class Backend(Protocol):
     def read_status(self, application: Object) -> ApplicationStatus: ...
 
     def read_setting(self, application: Object | None, name: str) -> Setting:
-        """One of `spark_settings.PROPERTIES`, as this backend spells it. With no application it has no value."""
+        """Reads one of the `PROPERTIES` in `spark/settings.py`, as spelt here. With no application it has no value."""
 
     def where_to_set(self, application: Object | None, name: str) -> str:
         """The field or argument that takes a new value of that setting, as Spark's property would."""
         return self.read_setting(application, name).name
 
     def pod_memory(self, application: Object, role: Role) -> PodMemory:
-        """Raises `ValueError` if the application doesn't tell."""
+        """The memory that the role's pod asks for. Raises `ValueError` if the application doesn't tell."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,13 +86,13 @@ class ManifestBuilder(Protocol):
     def backend(self) -> Backend: ...
 
     def build(self, tracking: TrackingMetadata) -> Submission:
-        """The same metadata always gives the same objects. Raises `ManifestError`."""
+        """Makes the objects to create, always the same for the same metadata. Raises `ManifestError`."""
 
     def read_setting(self, name: str) -> Setting:
-        """One of `spark_settings.PROPERTIES`, as this job spells it."""
+        """Reads one of the `PROPERTIES` in `spark/settings.py`, as this job spells it."""
 
     def pod_memory(self, role: Role) -> PodMemory:
-        """Raises `ValueError` if the job's description doesn't tell."""
+        """The memory that the role's pod asks for. Raises `ValueError` if the job's description doesn't tell."""
 
     def with_memory(self, role: Role, part: Part, mebibytes: int) -> Self: ...
 
@@ -108,7 +108,7 @@ def add_tracking_metadata(body: Object, tracking: TrackingMetadata, *, hold: boo
 
 
 def add_active_deadline(pod: Object, seconds: int) -> None:
-    """A shorter limit of the user's own stays. The annotation tells whose limit it is."""
+    """Limits the pod's time, unless the user's own limit is shorter. The annotation tells whose limit it is."""
     own = section(pod, "spec").get("activeDeadlineSeconds")
     if own is None or (isinstance(own, int) and own > seconds):
         pod["spec"]["activeDeadlineSeconds"] = seconds

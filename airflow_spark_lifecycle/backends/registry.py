@@ -42,7 +42,7 @@ def operator_for(api_version: str) -> ManifestBackend:
 
 @lru_cache
 def find_operator(api_version: str) -> ManifestBackend | None:
-    """A vendor's build is known by its version, so that no triggerer or sweeper needs a setting to understand it."""
+    """Finds the backend, if any. A vendor's build is known by its version, so that no process needs a setting."""
     group, _, version = api_version.partition("/")
     if group in _BY_GROUP:
         return BY_API_VERSION.get(api_version)
@@ -74,7 +74,7 @@ def backend_of(driver_pod: Object) -> Backend:
 
 
 def vendors_build_of(pod: Object) -> ManifestBackend | None:
-    """Our label names it. Another tool's driver has only its owner to tell."""
+    # Our label names it. Another tool's driver has only its owner to tell.
     version, _, group = labels_of(pod).get(metadata_keys.API_LABEL, "").partition(".")
     owners = (each for each in dig(pod, "metadata", "ownerReferences") or () if each["kind"] == "SparkApplication")
     backend = find_operator(f"{group}/{version}" if group else next((each["apiVersion"] for each in owners), ""))
@@ -82,7 +82,7 @@ def vendors_build_of(pod: Object) -> ManifestBackend | None:
 
 
 def api_version_for(group: str | None, version: str | None) -> str:
-    """Either may be left out: the group is then Kubeflow's, and the version the group's preferred one.
+    """Joins the two. The group is by default Kubeflow's, and the version the group's preferred one.
 
     For a vendor's group that is Kubeflow's version, as in `SparkKubernetesSensor`.
     """

@@ -58,11 +58,11 @@ class SecretMover:
         return self._secret.env_source(f"value.{_digest(place)}", value, setting=describe(place))
 
     def reference(self, place: Place, value: str) -> str:
-        """The same, as the value of a `secretKeyRef` property."""
+        """Stores a variable's value, and gives the value of a `secretKeyRef` property for it."""
         return "{name}:{key}".format_map(self.source(place, value)["secretKeyRef"])
 
     def shield(self, text: str, escape: Callable[[str], str] = str) -> tuple[str, dict[int, str]]:
-        """A credential is text, whatever syntax it is pasted into, so each becomes one character until `translate`."""
+        """Puts one character for each credential, so that no syntax applies to it. `translate` puts them back."""
         table: dict[int, str] = {}
         for credential in self._credentials:
             if credential in text or escape(credential) in text:
@@ -160,7 +160,7 @@ class SecretMover:
         return value, {}
 
     def refuse_credentials(self, place: Place, root: object, way: str = "") -> None:
-        """`root` is about to be stored outside a Secret."""
+        """Raises if `root`, which is about to be stored outside a Secret, has a credential."""
         for at, text in _nodes(place, root):
             if not isinstance(text, str) or not (found := [each for each in self._credentials if each in text]):
                 continue
@@ -174,7 +174,7 @@ class SecretMover:
 
 
 def survives_the_launcher(option: str) -> bool:
-    """Spark's launcher deletes a carriage return, and adds a '?' to a character that Java stores in two halves."""
+    # Spark's launcher deletes a carriage return, and adds a '?' to a character that Java stores in two halves.
     return not re.search("[\r\U00010000-\U0010ffff]", option)
 
 

@@ -38,7 +38,7 @@ async def may_do_everything(client: Client, namespace: str) -> bool:
 async def missing_for(
     client: Client, account: Account | None, namespace: str | None, wanted: Iterable[Permission]
 ) -> list[Permission]:
-    """With no account, what these credentials lack."""
+    """The permissions that the account lacks. With no account, those that these credentials lack."""
     kind, subject = _OWN_REVIEWS, {}
     if account is not None:
         groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{account.namespace}"]

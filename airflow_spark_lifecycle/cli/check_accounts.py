@@ -43,7 +43,7 @@ def parts_played_by(
 
 
 def _component_in(user: str | None) -> str | None:
-    """As in the names of the Helm chart's accounts: prod-airflow-worker, or prod-airflow-worker-kubernetes."""
+    """The part of Airflow in a Helm chart's account, as in prod-airflow-worker or prod-airflow-worker-kubernetes."""
     found = re.fullmatch(r"system:serviceaccount:.*:(?:.*-)?(worker|scheduler|triggerer)(?:-.*)?", user or "")
     return found[1] if found else None
 
@@ -129,7 +129,7 @@ class AccountChecks:
         return [Finding("driver", "unchecked" if self.operators else "failed", detail)]
 
     async def _usual_schedulers(self) -> list[Finding]:
-        """Those of the Airflow whose worker or triggerer is checked. A managed Airflow's have no service account."""
+        """Checks the schedulers of the Airflow in question. A managed Airflow's have no service account."""
         given = [self.named[part] for part in ("worker", "triggerer") if part in self.named]
         named = {each for some in given for each in some}
         releases = [each for each in self.releases if not named.isdisjoint((*each.workers, *each.triggerers))]
@@ -143,7 +143,7 @@ class AccountChecks:
         return [await self._account("sweeper", each) for each in found] or [Finding("sweeper", "skipped", detail)]
 
     async def _exists(self, account: Account) -> bool | None:
-        """None if these credentials may not know."""
+        """Whether the account exists. None if these credentials may not know."""
         if account.user == self.caller.user:
             return True
         if not await accounts.may(self.client, account.namespace, SERVICE_ACCOUNTS, "get"):

@@ -62,7 +62,7 @@ _SPECS: dict[type, Object] = {
 
 
 async def check_operator(client: Client, operator: ManifestBackend, namespace: str, timeout: float | None) -> Finding:
-    """Trouble with an operator is only a warning, unless it was named or has an application of a task's here."""
+    """Checks that it answers. Trouble is only a warning, unless it was named or has a task's application here."""
     resource, title = operator.resource, f"operator {operator.resource.group}"
     if not await accounts.may(client, namespace, resource, *_VERBS):
         return Finding(title, "skipped", f"These credentials may not create, read and delete {resource} here.")

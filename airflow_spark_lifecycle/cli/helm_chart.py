@@ -31,7 +31,7 @@ class Release:
 
 
 async def find_releases(client: Client) -> list[Release]:
-    """As far as these credentials may look."""
+    """Finds the chart's releases, as far as these credentials may list their objects."""
     found: dict[tuple[str, str], list[Object]] = {}
     for resource in (SERVICE_ACCOUNTS, *_WORKLOADS):
         if await may(client, None, resource, "list"):

@@ -51,7 +51,7 @@ async def _executors(client: Client, namespace: str | None) -> _Executors:
 
 
 def _counts(item: SweepTarget, executors: _Executors) -> dict[str, int]:
-    """Spark deletes a lost executor, so those are counted from what the waiting task has written on the driver."""
+    """Counts executors by state. Spark deletes a lost one, so those come from the driver's annotation."""
     phases = [each.phase for each in executors.get((item.target.namespace, item.target.submission), ())]
     annotations = filter(
         None, (decode(driver.executors_annotation, ExecutorAnnotation.from_json) for driver in item.drivers)

@@ -242,7 +242,7 @@ def _variable(text: str) -> tuple[str, str]:
 
 
 def _duration(text: str) -> float:
-    """A bare number could mean hours to one reader and seconds to another, and the mistake would delete records."""
+    # A bare number could mean hours to one reader and seconds to another, and the mistake would delete records.
     if text != "0" and not re.fullmatch(r"(\d{1,5}[smhd]){1,4}", text, re.ASCII):
         raise argparse.ArgumentTypeError(f"{text!r} is not a duration: write it like 90s, 15m, 1h30m or 7d")
     return sum(int(count) * _UNITS[unit] for count, unit in re.findall(r"(\d+)(\w)", text))

@@ -20,7 +20,7 @@ class CommandError(Exception):
 
 
 def printable(text: str) -> str:
-    """A run id or a server's message may hold line breaks or a terminal's escape codes."""
+    """Escapes line breaks and a terminal's codes, which a run id or a server's message may hold."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 

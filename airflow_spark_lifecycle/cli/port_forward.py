@@ -33,7 +33,7 @@ class PodPort:
 
     @contextmanager
     def connect(self) -> Iterator[socket.socket]:
-        """Each connection has a WebSocket of its own. Raises `KubeError`."""
+        """Opens a connection to the port, on a WebSocket of its own. Raises `KubeError`."""
         # `portforward` changes its client while it runs, so threads can't share one.
         with loading_credentials(), client.ApiClient(self.configuration) as api:
             method = client.CoreV1Api(api).connect_get_namespaced_pod_portforward
@@ -48,7 +48,7 @@ class PodPort:
             forward.close()
 
     def _failure(self, reason: str) -> KubeError:
-        """The client gives the status only as text, followed by the response's headers and its body."""
+        # The client gives the status only as text, followed by the response's headers and its body.
         if re.match(r"Handshake status 403\b", reason):
             return Forbidden(
                 f"These credentials may not forward a port. They need get and create on pods/portforward "
@@ -101,7 +101,7 @@ def _copy(source: socket.socket, target: socket.socket) -> None:
 
 
 def _drain(remote: socket.socket) -> None:
-    """If its socket is closed with data unread, the client's thread crashes and leaves the WebSocket open."""
+    # If its socket is closed with data unread, the client's thread crashes and leaves the WebSocket open.
     with suppress(OSError):
         remote.shutdown(socket.SHUT_WR)
         remote.settimeout(_DRAIN_SECONDS)

@@ -96,7 +96,7 @@ def granted_to(component: str, backends: Iterable[Backend]) -> frozenset[Permiss
 def for_airflow(
     namespace: str, subjects: Mapping[str, Sequence[Object]], backends: Sequence[Backend], *, cluster_role: bool
 ) -> list[Object]:
-    """`subjects` play each part. Whoever sweeps also has one of the two Roles, and either covers the sweeper's."""
+    """The roles and bindings for the `subjects` of each part. Whoever sweeps has a Role that covers that too."""
     # Names of their own keep one Airflow's objects from replacing another's.
     everyone = sorted({json.dumps(subject, sort_keys=True) for some in subjects.values() for subject in some})
     suffix = hashlib.sha256("".join(everyone).encode()).hexdigest()[:10]

@@ -22,7 +22,7 @@ _LOG_START_BYTES = 1 << 20
 
 
 async def find_ui(client: Client, namespace: str, name: str, api_groups: Sequence[str]) -> tuple[Driver, int]:
-    """`name` is an application's, or a driver pod's. Raises `CommandError`."""
+    """Finds the driver and its UI's port. `name` is an application's, or a driver pod's. Raises `CommandError`."""
     pods = await _drivers_of(client, namespace, name)
     if not pods:
         raise CommandError(await _why_no_driver(client, namespace, name, api_groups))
@@ -71,14 +71,14 @@ async def _why_no_driver(client: Client, namespace: str, name: str, api_groups: 
 
 
 async def _get(client: Client, backend: Backend, namespace: str, name: str) -> Object | None:
-    """Only the messages need the application, so pods are all that the user has to be able to read."""
+    """Gets the application, or None if that is refused. Only the messages need it, so pods are enough to read."""
     with suppress(Forbidden, NoSuchResource):
         return await client.get(backend.resource, namespace, name)
     return None
 
 
 async def _logged_port(client: Client, driver: Driver) -> int | None:
-    """The pod doesn't show a port that is chosen at random, by the job's code, or because the usual one is taken."""
+    # The pod doesn't show a port that is chosen at random, by the job's code, or because the usual one is taken.
     query = {"container": driver.container, "limitBytes": str(_LOG_START_BYTES)}
     request = Request("GET", PODS.path(driver.ref.namespace, driver.name, "log"), query)
     with suppress(KubeError):

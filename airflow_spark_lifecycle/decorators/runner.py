@@ -82,7 +82,7 @@ def from_json(value: Any, readers: Mapping[str, Any] = READERS) -> Any:
 
 
 def termination_message(result: Any) -> bytes:
-    """The result is wrapped in an object, so that a truncated message is never valid JSON."""
+    """Encodes the result or its error, inside an object, so that a truncated message is never valid JSON."""
     try:
         message = _encode(result=as_json(result, "result"))
     except (ValueError, RecursionError) as error:

@@ -81,7 +81,7 @@ def _unwrap(message: Any) -> Any:
 
 
 def _datetime(text: str) -> datetime:
-    """Older versions of Airflow can store pendulum's fixed offsets, but not Python's."""
+    # Older versions of Airflow can store pendulum's fixed offsets, but not Python's.
     moment = datetime.fromisoformat(text)
     offset = moment.utcoffset()
     return moment.replace(tzinfo=pendulum.FixedTimezone(int(offset.total_seconds()))) if offset else moment

@@ -50,7 +50,7 @@ class Diagnosis:
 
 
 def diagnose(outcome: Outcome, findings: LogFindings, executors: ExecutorReport) -> Diagnosis:
-    """The first evidence that explains the end decides."""
+    """Finds the cause and the advice. The first evidence that explains the end decides."""
     if outcome.end_state.cause not in LOG_MAY_EXPLAIN:
         return _of_stopped_job(outcome, findings, executors)
     return (
@@ -67,7 +67,7 @@ def describe_exception(findings: LogFindings) -> str:
 
 
 def _of_stopped_job(outcome: Outcome, findings: LogFindings, executors: ExecutorReport) -> Diagnosis:
-    """A limit's own message says what was wrong. The task's time limit knows nothing of that, so it is added."""
+    """Diagnoses a job that a limit ended. Unlike the other limits, the task's doesn't say what was wrong."""
     end_state, stall = outcome.end_state, executors.stall
     is_out_of_time = end_state.cause is Cause.EXECUTION_TIMEOUT
     if not is_out_of_time and end_state.cause is not stall:
@@ -111,7 +111,7 @@ def _from_executor_pods(outcome: Outcome, findings: LogFindings, executors: Exec
 
 
 def _of_crash(loss: Loss, findings: LogFindings, said: str) -> Diagnosis:
-    """If a task was running, the job's own code may have brought the executor down."""
+    """Diagnoses an executor's death. If a task was running, the job's own code may have brought it down."""
     quote = said or _quotes(findings, _SHORT_LIMIT * 2)
     if loss.kind is LossKind.CRASHED and not findings.caller and not (findings.exception or "").startswith(_IN_A_TASK):
         return Diagnosis(Cause.EXECUTOR_CRASHED, f"Executors crashed soon after their start. {_status(loss)} {quote}")

@@ -54,7 +54,7 @@ def _last_of_series(losses: Sequence[Loss]) -> Loss | None:
 
 
 def last_words(lines: Iterable[str]) -> str | None:
-    """Of an executor's log: what brought its JVM down, or else the last exception, or else the last plain lines."""
+    """Quotes an executor's log: what brought its JVM down, or else the last exception, or else the last lines."""
     thrown = fatal = None
     plain = deque[str](maxlen=_LINES_QUOTED)
     for line in lines:

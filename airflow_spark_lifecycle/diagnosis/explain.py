@@ -36,12 +36,12 @@ def needs_application(result: MonitorResult) -> bool:
 
 
 async def explain(client: Client, result: MonitorResult) -> Outcome:
-    """Call it before the clean-up, which deletes the application."""
+    """Returns the outcome with its diagnosis. Call it before the clean-up, which deletes the application."""
     return explained(result, await read_application(client, result.target) if needs_application(result) else None)
 
 
 async def read_application(client: Client, target: ApplicationRef) -> Object | None:
-    """None if it can't be read, since advice can do without."""
+    """Reads the application. None if it can't be read, since advice can do without."""
     if target.uid is not None:
         ref = Ref(backend_for(target.api_version).resource, target.namespace, target.name, target.uid)
         with suppress(TimeoutError, KubeError):
@@ -51,7 +51,7 @@ async def read_application(client: Client, target: ApplicationRef) -> Object | N
 
 
 def explained(result: MonitorResult, application: Object | None = None) -> Outcome:
-    """An outcome that an earlier task or try has explained stays as it is."""
+    """Adds the diagnosis to an outcome, unless an earlier task or try has."""
     outcome, backend = result.outcome, backend_for(result.target.api_version)
     if outcome.succeeded or outcome.advice is not None:
         return outcome

@@ -52,5 +52,5 @@ class LogFindings:
 
     @classmethod
     def of_first_release(cls, exception: str | None) -> LogFindings:
-        """Its events also have a flag for executors, but it set that for losses that Spark had survived too."""
+        """Reads an event of the first release. Its flag for executors is ignored: harmless losses set it too."""
         return cls(exception, role="driver" if (exception or "").startswith(_OUT_OF_MEMORY) else None)

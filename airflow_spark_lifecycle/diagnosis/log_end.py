@@ -29,7 +29,7 @@ _TRIES = 6
 
 
 async def scan_end(client: Client, namespace: str, pod: str, container: str, secrets: Sequence[str]) -> LogScanner:
-    """Raises unless it got to the last line, since an earlier part of a log would mislead."""
+    """Scans a log's last lines. Raises unless it got to the very last, since an earlier part would mislead."""
     scanner = LogScanner()
     await read_tail(
         client, namespace, pod, container, lambda line: scanner.read(mask(line, secrets)), _LINES, _READ_SECONDS

@@ -80,19 +80,19 @@ class LogScanner:
             self._read_output(line)
 
     def findings(self, exit_code: int | None, secrets: Sequence[str]) -> LogFindings:
-        """They will be stored, so whatever looks like a secret is masked."""
+        # They will be stored, so whatever looks like a secret is masked.
         return self._findings(exit_code).with_texts(lambda text: redact(text, secrets)[:_TEXT_LIMIT])
 
     @property
     def main_has_thrown(self) -> bool:
-        """For a driver that still runs, where no exit code confirms it."""
+        # For a driver that still runs, where no exit code confirms it.
         if self._trace is None or self._trace.is_logged or stack_trace.may_end_in_output(self._trace.lines):
             return False
         return self._findings(None).explains_the_end
 
     @property
     def jvm_main_has_ended(self) -> bool:
-        """The JVM says so itself, and the job has printed nothing since."""
+        # The JVM says so itself, and the job has printed nothing since.
         return self._trace is not None and self._output is None and stack_trace.ended_main(self._trace.lines)
 
     @property
@@ -169,7 +169,7 @@ class LogScanner:
         return replace(found, may_be_handled=bool(output) or not is_uncaught, last_output=output)
 
     def _with_lost_task(self, found: LogFindings) -> LogFindings:
-        """Spark's record of the failed task tells what the exception itself may not: which executor threw it."""
+        """Adds which executor threw the exception, from Spark's record of the failed task."""
         error_class = _HAS_ERROR_CLASS.match(found.wrapper or found.exception or "")
         if found.executor or not (error_class or found.role == "executor"):
             return found
@@ -206,7 +206,7 @@ def _innermost_place(chain: Sequence[Thrown], role: Role) -> str | None:
 
 
 def _of_lost_executors(gave_up: str, losses: Sequence[Trace]) -> LogFindings:
-    """They explain the end only if they were all lost in the same way."""
+    """The findings when Spark gave up. The losses explain that only if they all came about in the same way."""
     reasons = [_LOST_EXECUTOR.sub("", stack_trace.read_chain(each.lines)[0].text, count=1) for each in losses]
     # An executor that fails as it starts is counted, but never logged as lost.
     allowed = re.search(r"\d+", gave_up)

@@ -87,5 +87,5 @@ class ExecutorReport:
 
 
 def describe_lost(lost: Mapping[LossKind, int]) -> str:
-    """Such as `2 OOMKilled, 1 evicted`."""
+    """Counts the losses in words, such as `2 OOMKilled, 1 evicted`."""
     return ", ".join(f"{lost[kind]:,} {word}" for kind, word in _WORDS.items() if lost.get(kind))

@@ -76,7 +76,7 @@ _SPECIFIC_REMEDIES = (
 
 
 def remedy_for(end_state: EndState, *, is_native: bool = False) -> str | None:
-    """Each name in braces is one of `spark/settings.py`."""
+    """What to try after this end. Each name in braces is one of `spark/settings.py`."""
     for cause, pattern, remedy in _SPECIFIC_REMEDIES:
         if end_state.cause is cause and re.search(pattern, end_state.message, re.I):
             return remedy

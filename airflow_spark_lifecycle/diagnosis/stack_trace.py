@@ -118,13 +118,13 @@ def repeats(outer: Thrown, inner: Thrown) -> bool:
 
 
 def reached_the_top(lines: Sequence[str]) -> bool:
-    """A traceback starts where its exception was caught. If that is inside a function, the program went on."""
+    """Whether nothing caught the exception. A traceback that starts inside a function was caught there."""
     starts = [PYTHON_FRAME.match(line) for before, line in pairwise(lines) if before == TRACEBACK]
     return not starts or any(start is None or start["function"] in _OUTERMOST_FUNCTIONS for start in starts)
 
 
 def may_end_in_output(lines: Sequence[str]) -> bool:
-    """A Python exception's message can have many lines, so the job's next lines look like more of it."""
+    """Whether the last lines may be the job's own output, which looks like more of a Python exception's message."""
     if lines[0].startswith(JVM_MAIN) or lines[-1].startswith("\t") or lines[-1].lstrip().startswith("+- "):
         return False
     after_frames = takewhile(lambda line: not PYTHON_FRAME.match(line), reversed(lines))
@@ -205,12 +205,12 @@ def _jvm_chain(lines: Sequence[str]) -> list[Thrown]:
 
 
 def _starts_cause(before: str, line: str) -> bool:
-    """The same words inside a message are only text."""
+    # The same words inside a message are only text.
     return line.startswith(_CAUSED_BY) and before.startswith("\t")
 
 
 def _package_of_main(lines: Sequence[str]) -> list[str] | None:
-    """Such as `com.example`. No list could name all the libraries, but the job's code is where its main class is."""
+    """The main class's package, such as `com.example`. That tells the job's code from all the libraries."""
     end = next((index for index, line in enumerate(lines) if line.startswith(_CALLS_MAIN)), 0)
     main = _JVM_FRAME.match(lines[end - 1]) if end else None
     return main["class"].split(".")[:-1][:2] if main else None

@@ -34,7 +34,7 @@ def may_show_refusal(line: str) -> bool:
 
 
 def may_show_end(line: str) -> bool:
-    """Quick enough for every line of every log."""
+    # Quick enough for every line of every log.
     return line.startswith(JVM_MAIN) or line.endswith(", in <module>") or _STOPPED in line
 
 
@@ -56,7 +56,7 @@ class DriverActivity:
 
     @property
     def jvm_main_has_ended(self) -> bool:
-        """Unlike a traceback of Python's, that can't have been handled."""
+        # Unlike a traceback of Python's, that can't have been handled.
         return self._scanner.jvm_main_has_ended and not self._has_gone_on
 
     @property
@@ -64,7 +64,7 @@ class DriverActivity:
         return self._scanner.findings(None, self._secrets) if self.thrown_at else LogFindings()
 
     def read(self, whole_line: str, written_at: Callable[[], Time | None]) -> None:
-        """A line's time is slow to parse, so it is asked for only when it is needed."""
+        # A line's time is slow to parse, so it is asked for only when it is needed.
         if (line := without_metrics(whole_line)) is None:
             return
         self._scanner.read(line)
@@ -88,11 +88,11 @@ class DriverActivity:
         return self.refused_at is not None and now <= after(self.refused_at, _REFUSAL_LASTS_SECONDS)
 
     def caught_up(self, now: Time) -> None:
-        """Only a read to the log's end can show that the refusals are over."""
+        """Ends a refusal that is no longer repeated. Only a read to the log's end can show that."""
         self.refused_at = self.refused_at if self.is_refusing(now) else None
 
     def skip(self) -> None:
-        """Lines were left out, in which the job may have gone on after an exception."""
+        """Forgets the last exception, because lines were left out in which the job may have gone on."""
         self._scanner = LogScanner()
 
 

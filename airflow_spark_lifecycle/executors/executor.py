@@ -97,7 +97,7 @@ def _spark_container(pod: Object) -> str | None:
 
 
 def _loss(number: str, pod: Driver) -> Loss | None:
-    """None for an executor that lives, or that Spark has dismissed."""
+    """How the executor was lost. None for one that lives, or that Spark has dismissed."""
     ended = pod.termination or pod.failed_init
     at = (ended and ended.at) or (pod.disruption and pod.disruption.at) or pod.started_at or pod.created_at
     if (found := _why_lost(pod, at)) is None:

@@ -43,7 +43,7 @@ class ExecutorInformer:
         return self._subscriber.watch.caught_up_at if self._subscriber else None
 
     def start(self) -> None:
-        """Executors that have our label are known before their driver is, so that one list serves for both."""
+        # Executors that have our label are known before their driver is, so that one list serves for both.
         if self._target.submission is not None:
             self._subscribe(metadata_keys.SUBMISSION_LABEL, self._target.submission)
 
@@ -61,7 +61,7 @@ class ExecutorInformer:
         self._subscriber, self.has_synced = None, False
 
     async def wait_until(self, holds: Callable[[], bool] = lambda: True) -> None:
-        """And until the executors have been listed, unless the watch has failed."""
+        """Waits until the executors have been listed and `holds` is true, or the watch has failed."""
         while not (self._has_failed or (self.has_synced and holds())):
             self._changed = asyncio.get_running_loop().create_future()
             await self._changed
@@ -89,14 +89,14 @@ class ExecutorInformer:
             self._notify(item)
 
     def failed(self, error: Exception) -> None:
-        """A pod that can't be read then comes as None."""
+        """Reports the first error. A pod that can't be read then comes as None."""
         if not self._has_failed:
             self._has_failed = True
             self._on_error(error)
             self._wake()
 
     def outage(self, error: Unavailable | None) -> None:
-        """The monitor tells of it."""
+        """Does nothing, since the monitor reports it."""
 
     def _subscribe(self, label: str, value: str) -> None:
         self.stop()

@@ -74,7 +74,7 @@ class StallCheck:
         return any(each.phase is Phase.RUNNING for each in self._tracker.executors.values())
 
     def withdraw(self) -> None:
-        """An executor runs, so a limit on being without one no longer holds."""
+        """Takes back a limit on being without an executor, now that one runs."""
         if self.end_state is not None and self.end_state.cause is not Cause.EXIT_TIMEOUT:
             self.end_state = None
 
@@ -117,7 +117,7 @@ class StallCheck:
         return earliest(self._read_at, self._warn(now), *limits)
 
     async def last_read(self) -> None:
-        """For when the task's time is up, and there may have been no check yet."""
+        """Reads the log and finds the stalls when the task's time is up. There may have been no check yet."""
         self._find(self._tracker.executors.values())
         await self._read_log()
         self._find(self._tracker.executors.values())
@@ -151,7 +151,7 @@ class StallCheck:
         return await self._log.catch_up()
 
     async def _read_events(self, executors: Collection[Executor]) -> None:
-        """A volume that can't be mounted shows only in events."""
+        # A volume that can't be mounted shows only in events.
         self._events = ()
         slow = next((each for each in executors if each.phase is Phase.STARTING and each.waiting is None), None)
         if slow is not None and self._idle_since is not None:
@@ -175,7 +175,7 @@ class StallCheck:
         }
 
     async def _confirm(self) -> EndState | None:
-        """A job is stopped on no evidence that a watch or an earlier read gave."""
+        """Reads the log and the pods again. No job is stopped on evidence that a watch or an earlier read gave."""
         is_read = await self._read_log()
         try:
             async with asyncio.timeout(_REQUEST_SECONDS):

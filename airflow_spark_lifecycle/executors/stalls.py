@@ -74,7 +74,7 @@ class Stall:
 
 
 def find_stalls(seen: Evidence, options: JobOptions) -> list[Stall]:
-    """The most telling comes first. There is none for a job that has an executor at work, or wants none."""
+    """Lists the stalls, the most telling first. A job that has an executor at work, or wants none, has none."""
     lingering = _lingering(seen, options)
     if lingering is not None and seen.activity is not None and seen.activity.stopped_at is not None:
         return [lingering]

@@ -42,12 +42,12 @@ class ExecutorTimeline:
         return text
 
     def last_line(self, tracker: ExecutorTracker) -> str | None:
-        """For the end of the wait: the losses, if they have not all been told."""
+        """The line for the end of the wait: the losses, if they have not all been told."""
         return f"Executors: {_lost(tracker)}." if tracker.lost and _lost(tracker) not in self._last else None
 
 
 def what_is_lacking(tracker: ExecutorTracker, refusal: str | None) -> str | None:
-    """None unless some executor has a reason for not running."""
+    """Sums up the executors, if one of them has a reason for not running."""
     is_held_up = any(each.is_pending and each.waiting for each in tracker.executors.values())
     return _summary(tracker, refusal) if is_held_up or refusal else None
 

@@ -108,7 +108,7 @@ class ExecutorTracker:
             self.crashes = None
 
     def report(self, including: str | None = None) -> ExecutorReport:
-        """With the latest losses, and that of one more executor."""
+        """Reports the latest losses, and that of one more executor."""
         losses = list(self._losses.values())
         earlier = [each for each in losses[:-_LOSSES_STORED] if each.executor == including]
         return ExecutorReport((*earlier, *losses[-_LOSSES_STORED:]), dict(self.lost))

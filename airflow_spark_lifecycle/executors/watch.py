@@ -189,7 +189,7 @@ class ExecutorWatch(Observer):
             task.cancel()
 
     def _listen(self, followed: _Followed) -> None:
-        """No pod changes when a main program throws, so the limit on that needs the log even if nobody reads it."""
+        """Follows the log for the exit limit, even if nobody copies it: no pod changes when a main program throws."""
         options = self._logs.options
         followed.check.is_log_followed = options.enabled and options.tail_lines is None
         if not followed.check.is_log_followed and self._wait_spec.options.exit_seconds is not None:
@@ -286,8 +286,7 @@ class ExecutorWatch(Observer):
         followed.quote = await show_failed_log(self._client, namespace, executor, followed.secrets, task_log)
 
     async def _wait_for_status(self, tracker: ExecutorTracker, number: str | None) -> None:
-        """The kubelet tells that a worker was OOMKilled only when its executor ends, which can be after the driver."""
-
+        # The kubelet tells that a worker was OOMKilled only when its executor ends, which can be after the driver.
         def has_ended() -> bool:
             named = (each for each in tracker.executors.values() if each.id == number and each.loss is None)
             return all(each.phase is Phase.ENDED for each in named)

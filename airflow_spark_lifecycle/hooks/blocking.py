@@ -58,7 +58,7 @@ class BlockingCall(Generic[_T]):
         return self._result[0]
 
     def cancel(self) -> None:
-        """Safe in a signal handler, and in any thread."""
+        """Cancels the work. It is safe in a signal handler, and in any thread."""
         was_cancelled, self._is_cancelled = self._is_cancelled, True
         if self._cancel is not None and not was_cancelled:
             with suppress(RuntimeError):  # The loop has closed.
@@ -84,7 +84,7 @@ class BlockingCluster:
     """A Kubernetes connection for synchronous code. Each call gets its own event loop and client."""
 
     def __init__(self, address: ClusterAddress, *, has_worked: bool = False) -> None:
-        """`has_worked` says that this try has used the connection before, so trouble with it is an outage."""
+        # `has_worked` says that this try has used the connection before, so trouble with it is an outage.
         self.address, self._has_worked = address, has_worked
         self._configuration: Any = None
         self.on_connect: Callable[[str], None] = lambda server: None

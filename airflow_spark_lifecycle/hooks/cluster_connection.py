@@ -22,7 +22,7 @@ _OLD_PREFIX = "extra__kubernetes__"
 
 
 def read_extra(conn_id: str | None) -> dict[str, Any]:
-    """It blocks. As for the hook, None means the default connection, which need not exist."""
+    """Reads and checks the connection's extra, and blocks. None means the default one, which need not exist."""
     if conn_id == "":
         raise InvalidConnection("kubernetes_conn_id is empty, as when its template renders nothing. Name a connection.")
     conn_id = conn_id or DEFAULT_CONN_ID
@@ -48,7 +48,7 @@ def refusal(conn_id: str | None, problem: str) -> InvalidConnection:
 
 
 def _default_connection() -> Any:
-    """Airflow passes over any source that fails. It then finds nothing, or the empty one in its database."""
+    """Finds the default connection. Airflow alone passes over a source that fails, and finds none or an empty one."""
     if (found := _look_up_default()) is not None and parse_extra(found.extra) != {}:
         return found
     with _must_answer("The secrets backend"):

@@ -37,7 +37,7 @@ class ClusterAddress:
         return self._hook().get_namespace() or "default"
 
     def has_kubeconfig(self) -> bool:
-        """If not, each process uses the credentials that it finds around it."""
+        """Whether it names a kubeconfig. If not, each process uses the credentials that it finds around it."""
         extra = self._hook().conn_extras
         return bool(self.config_file or extra.get("kube_config") or extra.get("kube_config_path"))
 
@@ -93,7 +93,7 @@ class ClusterAddress:
 
 
 def _disable_verify_ssl(configuration: Any) -> None:
-    """Older hooks disable it in the global default only, and each token refresh restores the kubeconfig's value."""
+    # Older hooks disable it in the global default only, and each token refresh restores the kubeconfig's value.
     configuration.verify_ssl = False
     if (refresh := configuration.refresh_api_key_hook) is not None:
 

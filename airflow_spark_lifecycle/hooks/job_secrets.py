@@ -30,7 +30,7 @@ class MaskingError(Exception):
 
 
 async def read_secrets(wait_spec: WaitSpec, masking_key: str | None) -> KnownSecrets | None:
-    """None if this Airflow doesn't have them."""
+    """Reads the values to mask. None if this Airflow doesn't have them."""
     if masking_key is None and not wait_spec.options.connections:
         return KnownSecrets()
     seconds = clock.half_way_to(wait_spec.deadline, at_most=_READ_SECONDS) or _READ_SECONDS
@@ -73,7 +73,7 @@ class SecretsInTask:
 
 
 def job_credentials(conn_ids: Sequence[str] | None) -> JobCredentials:
-    """It blocks. For an id that Airflow doesn't know, it raises Airflow's own error."""
+    """Reads these connections, and blocks. For an id that Airflow doesn't know, it raises Airflow's own error."""
     if conn_ids is None:
         return JobCredentials()
     if not isinstance(conn_ids, list | tuple) or not all(isinstance(each, str) and each for each in conn_ids):

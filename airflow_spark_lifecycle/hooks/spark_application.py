@@ -57,11 +57,11 @@ class SparkApplicationHook(BaseHook):
 
     @staticmethod
     def select_driver_pod(pods: Iterable[_Pod]) -> _Pod | None:
-        """The greatest by (not terminating, succeeded, running, creation time, name), of `V1Pod`s or dicts."""
+        """Chooses the greatest by (not terminating, succeeded, running, creation time, name), of `V1Pod`s or dicts."""
         return max(pods, key=lambda pod: driver_key(read_driver(as_object(pod))), default=None)
 
     def get_namespace(self) -> str:
-        """The connection's, or `default`."""
+        """Returns the connection's namespace, or `default`."""
         return self._cluster.address.namespace()
 
     def get_application(

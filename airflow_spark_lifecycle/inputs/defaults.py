@@ -92,7 +92,7 @@ def add_to_template(template: Object, fields: Object, container_name: str) -> No
 
 
 def _check(profile: SparkProfile) -> None:
-    """Only now, since a value may have been a template."""
+    # Only now, since a value may have been a template.
     for key, value in profile.node_selector.items():
         check_label(f"profile.node_selector[{key!r}]", key, str(value))
     for key, value in profile.labels.items():

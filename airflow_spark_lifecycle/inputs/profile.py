@@ -71,7 +71,7 @@ def field_properties(fields: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _inherit(own: dict[str, Any], base: Mapping[str, Any]) -> None:
-    """Either profile may have a setting as a field or in `conf`, and `own` wins in every case."""
+    """Fills in `own` from `base`. Either may have a setting as a field or in `conf`, and `own` always wins."""
     own_properties, in_conf = [*own["conf"], *field_properties(own)], effects_of(own["conf"])
     conf = dict(base["conf"])
 

@@ -93,7 +93,7 @@ def read_bytes(setting: str, path: Path) -> bytes:
 
 
 def _zipped(setting: str, package: Path) -> bytes:
-    """The same files always give the same bytes: every entry has the format's earliest date."""
+    # The same files always give the same bytes: every entry has the format's earliest date.
     if not package.name.isidentifier():
         raise ManifestError(f"{setting}: Python can't import a package called {package.name!r}. Give its own folder.")
     buffer, sizes, copies = io.BytesIO(), Counter[Path](), Counter[Path]()

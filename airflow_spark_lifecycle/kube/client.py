@@ -183,7 +183,7 @@ class Client:
     async def create(
         self, resource: Resource, namespace: str | None, body: Object, query: Mapping[str, str] | None = None
     ) -> Object:
-        """A `Conflict` can mean that this call created the object, but the response was lost and it tried again."""
+        """Create the object. A `Conflict` can mean that this call did, but the response was lost and it tried again."""
         created: Object = await self.request(Request("POST", resource.path(namespace), query or {}, body))
         return created
 
@@ -233,7 +233,7 @@ def _parse_list(transform: Callable[[Object], Any], text: str) -> Any:
 
 
 def _explain_mutation(ref: Ref, message: str) -> str:
-    """No patch of ours changes a field that is immutable. The message's diff is left out, since it can show secrets."""
+    # No patch of ours changes a field that is immutable. The message's diff is left out, since it can show secrets.
     field = re.search(r'^[-+]\s*"?(\w+)"?:', message, re.MULTILINE)
     return (
         f"an admission policy changes the spec{f' ({field[1]})' if field else ''} of {ref} on every update, which "

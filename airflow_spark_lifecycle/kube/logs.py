@@ -42,7 +42,7 @@ class Cursor:
 
     @property
     def second(self) -> str:
-        """The server resumes only at whole seconds. One earlier, for a line still to come that is stamped early."""
+        """The whole second to resume at. It is one earlier, for a line still to come that is stamped early."""
         return _second_before(self.stamp[:19])
 
     @property
@@ -114,7 +114,7 @@ class LogReader:
         tail: int | None = None,
         receiver: Receiver | None = None,
     ) -> None:
-        """`tail` limits the first read. `on_gap` is told for how many seconds lines may have been rotated away."""
+        # `tail` limits the first read. `on_gap` is told for how many seconds lines may have been rotated away.
         self._client, self._path, self._container = client, PODS.path(namespace, pod, "log"), container
         self._on_line, self._on_gap, self._receiver = on_line, on_gap, receiver
         self.cursor = cursor or Cursor()
@@ -129,7 +129,7 @@ class LogReader:
         return bool(self._waiting)
 
     def skip_to_last(self, lines: int) -> None:
-        """The next read leaves out whatever lies between the cursor and so many last lines."""
+        """Has the next read leave out whatever lies between the cursor and so many last lines."""
         self._tail = min(lines, self._tail or lines)
 
     def stop(self) -> None:
@@ -137,14 +137,14 @@ class LogReader:
         self._is_stopped = True
 
     def finish(self) -> bool:
-        """For when no other read can follow. Delivers a last line with no line break. True if the stream had ended."""
+        """Delivers a last line with no line break, when no other read can follow. True if the stream had ended."""
         deliver, self._unterminated = self._unterminated, None
         if deliver is not None:
             deliver()
         return deliver is not None
 
     async def read(self, *, follow: bool) -> None:
-        """One request, from the cursor to the end of the stream. Call again to go on."""
+        """Reads in one request, from the cursor to the end of the stream. Call again to go on."""
         if self._client.why_no_logs:
             raise Forbidden(self._client.why_no_logs)
         splitter = LineSplitter(LINE_LIMIT)

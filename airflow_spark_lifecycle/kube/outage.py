@@ -14,7 +14,7 @@ _REMINDER_SECONDS, _ERRORS_BETWEEN_REMINDERS = 300, 3
 
 class OutageReporter:
     def __init__(self, report: Callable[[Unavailable | None], None]) -> None:
-        """`report` gets the latest error, or None once the API server answers again."""
+        # `report` gets the latest error, or None once the API server answers again.
         self._report = report
         self._failures, self._remind_at = 0, 0.0
         self._texts: list[str] = []

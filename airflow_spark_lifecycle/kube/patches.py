@@ -54,7 +54,7 @@ async def add_finalizer(client: Client, ref: Ref, finalizer: str) -> None:
 
 
 async def remove_finalizer(client: Client, ref: Ref, finalizer: str, last_seen: Sequence[str]) -> None:
-    """`last_seen` is the object's finalizers as the caller last saw them, which usually saves a read."""
+    """Removes it. `last_seen` is the object's finalizers as the caller last saw them, which usually saves a read."""
     if operations := remove_entry(_FINALIZERS, last_seen, finalizer):
         with suppress(Conflict, Invalid):
             with suppress(NotFound):

@@ -43,6 +43,6 @@ def _requested(spec: Object, resource: str) -> float:
 
 @lru_cache(maxsize=256)
 def _parse_quantity(text: str) -> float:
-    """The Kubernetes client has a parser, but importing it would slow down every DAG file."""
+    # The Kubernetes client has a parser, but importing it would slow down every DAG file.
     match = _QUANTITY.fullmatch(text)
     return float(match[1]) * _FACTORS.get(match[2], 0) if match else 0

@@ -53,7 +53,7 @@ def parse_success(request: Request, body: bytes) -> Any:
 
 
 def check_stream(request: Request, content_type: str) -> None:
-    """A watch's lines show whose they are, but a page in place of a log would pass for a log with no new lines."""
+    """Refuses a web page in place of a stream. It would pass for a log with no new lines."""
     if content_type == "text/html" or (content_type == "application/json" and request.info.subresource == "log"):
         raise Unavailable(f"the response is {content_type}, so it is not the API server's")
 
@@ -95,7 +95,7 @@ def _is_status(body: Any) -> bool:
 
 
 def _authorizer_failure(review: Object) -> str | None:
-    """A webhook authorizer that is down, such as a cloud's IAM, leaves a review neither allowed nor denied."""
+    # A webhook authorizer that is down, such as a cloud's IAM, leaves a review neither allowed nor denied.
     status = review.get("status") or {}
     return None if status.get("allowed") or status.get("denied") else status.get("evaluationError")
 

@@ -61,7 +61,7 @@ class _Subscriber:
         return (None, name) if name is not None else next(iter(self.selector.labels.items()))
 
     def call(self, method: Callable[[Any], Any], argument: Any) -> Any:
-        """An exception goes to this subscriber's handler, so that it doesn't end the others' watch."""
+        # An exception goes to this subscriber's handler, so that it doesn't end the others' watch.
         try:
             return method(argument)
         except Exception as error:
@@ -191,7 +191,7 @@ class _SharedWatch:
                 await backoff.pause()
 
     async def _wait_until_none_join(self) -> None:
-        """A subscriber that joins in the middle of a list needs another one, so let a burst of them end first."""
+        # A subscriber that joins in the middle of a list needs another one, so let a burst of them end first.
         count = 0
         while count < len(self._unsynced):
             count = len(self._unsynced)

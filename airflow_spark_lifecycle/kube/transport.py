@@ -96,7 +96,7 @@ class HttpTransport:
 
     @contextmanager
     def _reloading_on_outage(self, access: ServerAccess) -> Iterator[None]:
-        """Any outage may be about the credentials: a front end that rejects a certificate often just hangs up."""
+        """Reloads the credentials after any outage: a front end that rejects a certificate often just hangs up."""
         try:
             with _as_kube_errors():
                 yield
@@ -156,7 +156,7 @@ class _Chunks:
 
 @contextmanager
 def _as_kube_errors() -> Iterator[None]:
-    """The original error is never chained, because aiohttp's errors carry the request's headers."""
+    # The original error is never chained, because aiohttp's errors carry the request's headers.
     import aiohttp
 
     try:

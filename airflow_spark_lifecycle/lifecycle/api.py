@@ -55,7 +55,7 @@ def of_task(task: TaskIdentity) -> Selector:
 def only_own(
     this_try: TaskTry, applications: Sequence[Application], pods: Sequence[Object]
 ) -> tuple[list[Application], list[Object]]:
-    """Of the objects with the task's label, those of this Airflow."""
+    """Keeps, of the objects with the task's label, those of this Airflow."""
     is_own = {each.submission: this_try.owns(each.submission, each.try_token) for each in applications}
     labelled = [(pod, labels_of(pod).get(metadata_keys.SUBMISSION_LABEL)) for pod in pods]
     own_pods = [pod for pod, submission in labelled if is_own.get(submission, this_try.owns(submission, None))]
@@ -74,7 +74,7 @@ def check_try_token(application: Application | None, try_token: TryToken | None)
 
 
 async def get_application(client: Client, target: ApplicationRef) -> Application | None:
-    """Returns None if it is gone, even if another application now has its name."""
+    """Reads the application. None if it is gone, even if another one now has its name."""
     backend = backend_for(target.api_version)
     found = await client.get(backend.resource, target.namespace, target.name)
     if found is None or target.uid not in (None, found["metadata"]["uid"]):
@@ -118,7 +118,7 @@ async def release_driver(client: Client, driver: Driver, application: Applicatio
 async def write_record(
     client: Client, application: Application, record: Record, *, any_version: bool = False
 ) -> Application:
-    """With `any_version`, only the record itself has to be unchanged, so a busy operator causes no conflict."""
+    """Writes the record. With `any_version` only that has to be unchanged, so a busy operator causes no conflict."""
     if any_version and application.record_text is not None:
         guard = patches.require_annotation(metadata_keys.RECORD_ANNOTATION, application.record_text)
     else:

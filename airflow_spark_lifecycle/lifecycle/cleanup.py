@@ -57,7 +57,7 @@ class CleanupResult:
 
 
 async def clean_up(client: Client, wait_spec: WaitSpec, task_log: TaskLog, *, succeeded: bool) -> bool:
-    """The role MANAGER deletes or keeps the application. Any other role only releases the drivers that it holds.
+    """Deletes or keeps the application, in the role MANAGER. Any other role only releases the drivers that it holds.
 
     Returns whether that is complete, and leaves the sweeper nothing to do.
     """
@@ -107,7 +107,7 @@ async def clean_up_after_kill(client: Client, wait_spec: WaitSpec, task_log: Tas
 
 
 async def sensors_success(client: Client, wait_spec: WaitSpec) -> Outcome | None:
-    """One that a sensor's kill would remove. It has to be saved first, since the sensor may be cleared."""
+    """Finds a success that a sensor's kill would remove. It has to be saved first, since the sensor may be cleared."""
     if wait_spec.role is not WaitRole.MANAGER or wait_spec.on_kill is OnKill.LEAVE or wait_spec.try_token is not None:
         return None
     with suppress(KubeError):

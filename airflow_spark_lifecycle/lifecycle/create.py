@@ -42,7 +42,7 @@ class MayExist(SubmissionError):
 async def create_application(
     client: Client, resource: Resource, submission: Submission, task_log: TaskLog, *, lenient: bool
 ) -> Object:
-    """A field that the server would drop is an error, unless it is ours or `lenient` is set."""
+    """Creates it. A field that the server would drop is an error, unless it is ours or `lenient` is set."""
     with _refusals(resource, submission.body):
         try:
             return await _create(client, resource, submission.body, "Strict")

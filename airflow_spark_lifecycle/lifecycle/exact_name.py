@@ -53,7 +53,7 @@ async def holder_of_name(
 def _task_of(
     application: Application, this_try: TaskTry, has_recorded: Callable[[Application], bool]
 ) -> TaskIdentity | None:
-    """None unless a task of this Airflow has submitted it."""
+    """The task that submitted the application, if it is one of this Airflow."""
     task = application.origin.task if application.origin else None
     if task is None or task.deployment_id != this_try.task.deployment_id:
         return None

@@ -95,7 +95,7 @@ class ApplicationInformer:
         self.wake()
 
     def outage(self, cache: object, error: Unavailable | None) -> None:
-        """The watches break together, so only the first to break is reported, and the last to recover."""
+        # The watches break together, so only the first to break is reported, and the last to recover.
         if error is None:
             self._broken = tuple(each for each in self._broken if each is not cache)
         elif cache not in self._broken:

@@ -64,7 +64,7 @@ class Monitor:
         observers: Sequence[Observer] = (),
         read_secrets: SecretsReader | None = None,
     ) -> None:
-        """Observers that show or store the job's output need `read_secrets`."""
+        # Observers that show or store the job's output need `read_secrets`.
         self._cluster, self._client = cluster, cluster.client
         self._wait_spec, self._task_log, self._observers = wait_spec, task_log, observers
         self._backend = backend_for(wait_spec.target.api_version)
@@ -262,7 +262,7 @@ class Monitor:
         self._tracker.notice_events(driver, events)
 
     def _outcome_without_cluster(self) -> Outcome:
-        """The deadline has passed and the API server doesn't answer. Only a success that was seen still stands."""
+        """The outcome if the API server doesn't answer by the deadline. Only a success that was seen still stands."""
         verdict = self._observed and judge(self._observed, self._wait_spec)
         if isinstance(verdict, Finished) and not verdict.needs_direct_read:
             return verdict.outcome
@@ -288,7 +288,7 @@ class Monitor:
 
 
 def _lowering_deadline(seconds: int, pod: Object) -> list[Object]:
-    """Kubernetes lets a pod's limit be set or lowered, and never raised."""
+    # Kubernetes lets a pod's limit be set or lowered, and never raised.
     if pod["spec"].get("activeDeadlineSeconds", seconds + 1) <= seconds:
         return []
     return [

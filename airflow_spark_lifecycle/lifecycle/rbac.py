@@ -32,7 +32,7 @@ def to_wait(backend: Backend, role: WaitRole, *, logs: bool) -> frozenset[Permis
 
 @cache
 def _to_wait(application: Resource, submit_job: Resource | None, role: WaitRole, logs: bool) -> frozenset[Permission]:
-    """Cached, so that thousands of triggers share one set."""
+    # Cached, so that thousands of triggers share one set.
     verbs = (*READ, *_WRITES[role])
     needs = Permission.on(application, *verbs) | Permission.on(PODS, *verbs)
     if role is not WaitRole.READER:
@@ -54,7 +54,7 @@ async def require(cluster: Cluster, namespace: str, needs: Iterable[Permission])
 
 
 def to_release(backend: Backend) -> frozenset[Permission]:
-    """Enough to take our finalizers off what is already being deleted."""
+    """The permissions to take our finalizers off what is already being deleted."""
     needs = Permission.on(backend.resource, *READ, "patch") | Permission.on(PODS, *READ, "patch")
     needs |= Permission.on(EVENTS, "list")
     return needs | Permission.on(backend.submit_job, "get") if backend.submit_job else needs

@@ -64,7 +64,7 @@ def _wait_spec_for(application: Application, sensor: TaskIdentity, asked: Sensor
 
 
 async def has_finished(cluster: Cluster, wait_spec: WaitSpec) -> bool:
-    """Only reads. False in an outage too."""
+    """Whether the job has finished. It only reads, and is False in an outage too."""
     with suppress(Unavailable):
         return await _reads_as_finished(cluster, wait_spec)
     return False

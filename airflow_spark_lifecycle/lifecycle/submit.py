@@ -65,7 +65,7 @@ async def adopt_or_submit(
     has_recorded: Callable[[Application], bool],
     before_creating: Callable[[bool], None],
 ) -> SubmitResult:
-    """Raises `LaterLaunch` before it changes anything, so that the caller can save that launch and ask for it.
+    """Does step 1. Raises `LaterLaunch` before it changes anything, so that the caller can save that and ask for it.
 
     The two functions ask Airflow. `has_recorded` tells whether another task's application is this Airflow's.
     `before_creating` is told whether an earlier try may have run the job unseen, and raises if it must not run now.
@@ -148,7 +148,7 @@ class _Submitter:
         return {obj["metadata"]["uid"]: obj for obj in ours}
 
     def _notice_later_tries(self, applications: Sequence[Application]) -> None:
-        """They may have recorded themselves since this try did."""
+        # They may have recorded themselves since this try did.
         for each in applications:
             this_try, try_id = self._request.this_try, try_id_of(each.submission)
             if try_id and not this_try.owns(each.submission, each.try_token) and self._has_recorded(each):
@@ -173,7 +173,7 @@ class _Submitter:
         return Candidate(application, verdict.outcome if isinstance(verdict, Finished) else None)
 
     async def _check_launch(self, applications: Sequence[Application], candidates: Sequence[Candidate]) -> None:
-        """An earlier try may have relaunched the job, or have died before it saw the job run out of memory."""
+        """Raises `LaterLaunch` if an earlier try has relaunched the job, or died before it ran out of memory."""
         request = self._request
         if request.relaunch is None or self._created is not None:
             return
@@ -187,7 +187,7 @@ class _Submitter:
                     raise LaterLaunch(launch)
 
     async def _annotate_next_launch(self, replaced: Application) -> None:
-        """Its log goes before it does. Without a task state store, a retry would then know of no relaunch."""
+        # Its log goes before it does. Without a task state store, a retry would then know of no relaunch.
         backoff, current = Backoff(longest=1), replaced
         with suppress(KubeError):
             for _ in range(_ANNOTATION_CONFLICTS):
@@ -274,7 +274,7 @@ class _Submitter:
         return True
 
     async def _refuse_beside_unrecorded_driver(self) -> None:
-        """An earlier try may have run `SparkKubernetesOperator` or an earlier release. So may another Airflow."""
+        """Raises if `SparkKubernetesOperator`, an earlier release or another Airflow runs a driver for this task."""
         if labels := self._request.task_labels:
             selector = Selector({**labels, **metadata_keys.DRIVER_LABELS})
             for pod in await self._client.list(PODS, self._request.namespace, selector):
@@ -338,7 +338,7 @@ class _Submitter:
 
 
 def _may_lack_dependents(chosen: Candidate) -> bool:
-    """No annotation says so, as on a native driver: removing one could make the Spark operator submit twice."""
+    # No annotation says so, as on a native driver: removing one could make the Spark operator submit twice.
     application = chosen.application
     has_started = application.status.stage in (Stage.RUNNING, Stage.FINAL) or chosen.outcome is not None
     return not (has_started or application.deleting)

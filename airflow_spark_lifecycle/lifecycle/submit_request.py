@@ -65,7 +65,7 @@ class SubmitRequest:
         return names.generated_name(self.name, self.origin.task, taken, limit, self.launch.number, started_at)
 
     def tracking_metadata(self, name: str, submission: str) -> TrackingMetadata:
-        """All of it goes into the create, since a later edit can make a Spark operator submit twice."""
+        """Makes our metadata. All of it goes into the create: a later edit can make a Spark operator submit twice."""
         labels = {
             metadata_keys.DEPLOYMENT_LABEL: deployment_key(self.origin.task.deployment_id),
             metadata_keys.TASK_LABEL: self.origin.task.key,
@@ -104,7 +104,7 @@ class LaterLaunch(Exception):
 
 
 def sized_for(launch: Launch, builder: ManifestBuilder) -> ManifestBuilder:
-    """A size that the DAG has been given since is never lowered."""
+    """Gives the job this launch's sizes. A size that the DAG has been given since is never lowered."""
     for raised in launch.memory:
         if builder.pod_memory(raised.role).size_of(raised.part) < raised.mebibytes:
             builder = builder.with_memory(raised.role, raised.part, raised.mebibytes)

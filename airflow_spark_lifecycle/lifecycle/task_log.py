@@ -70,5 +70,5 @@ SILENT = TaskLog(logging.Logger("silent", logging.CRITICAL))
 
 
 def _escape_markers(text: str) -> str:
-    """Airflow's log viewer takes these markers for commands wherever they stand in a line."""
+    # Airflow's log viewer takes these markers for commands wherever they stand in a line.
     return text.replace("::group::", ":: group ::").replace("::endgroup::", ":: endgroup ::")

@@ -24,7 +24,7 @@ _JOB_UID_LABEL = "batch.kubernetes.io/controller-uid"
 
 class StatusLogger(Observer):
     def __init__(self, task_log: TaskLog, *, shows_logs: bool = False, has_ui_link: bool = False) -> None:
-        """`has_ui_link` says that the settings give every job a link to its Spark UI."""
+        # `has_ui_link` says that the settings give every job a link to its Spark UI.
         self._task_log, self._shows_logs = task_log, shows_logs
         self._logged: dict[str, str] = {}
         self._may_name_command = not has_ui_link
@@ -36,7 +36,7 @@ class StatusLogger(Observer):
                 self._task_log.info(redact(text + self._ui_command(subject, observed), observed.secrets))
 
     def _ui_command(self, subject: str, observed: ObservedState) -> str:
-        """It shares the line that says the driver runs, since a line of its own would cost a triggerer more."""
+        # It shares the line that says the driver runs, since a line of its own would cost a triggerer more.
         driver, application = observed.current_driver, observed.application
         if not (self._may_name_command and driver and driver.uid == subject and driver.running and not driver.deleting):
             return ""
@@ -46,7 +46,7 @@ class StatusLogger(Observer):
         return f" For its Spark UI, run: spark-lifecycle ui {observed.target.name} -n {observed.target.namespace}"
 
     async def failed(self, client: Client, observed: ObservedState) -> None:
-        """Clean-up will delete the evidence, so it goes into the log now."""
+        """Shows the evidence in the log now, since clean-up will delete it."""
         for show in (self._show_logs, self._show_events) if self._shows_logs else (self._show_events,):
             with suppress(TimeoutError, KubeError):
                 async with asyncio.timeout(_EVIDENCE_SECONDS):
@@ -54,7 +54,7 @@ class StatusLogger(Observer):
         self._task_log.close_group()
 
     async def _show_logs(self, client: Client, observed: ObservedState) -> None:
-        """Of an init container that failed, or of the pods in which spark-submit ran."""
+        """Shows the log of an init container that failed, or of the pods in which spark-submit ran."""
         namespace = observed.target.namespace
         containers = [(each.name, each.failed_init.container) for each in observed.drivers if each.failed_init]
         if observed.submit_job is not None and not observed.attempts:

@@ -104,7 +104,7 @@ class DriverLogs(Observer):
                 follower.end()
 
     async def before_release(self, driver: Driver) -> None:
-        """Once released, a deleted pod is gone, and only a stream that is already open still has its log."""
+        # Once released, a deleted pod is gone, and only a stream that is already open still has its log.
         if driver.deleting and (follower := self._followers().get(driver.uid)):
             await follower.wait(_DRAIN_SECONDS)
             follower.pod_may_be_gone = True
@@ -202,7 +202,7 @@ class DriverLogs(Observer):
 
 
 def read_checkpoint(driver: Driver, log_key: str) -> Cursor | None:
-    """None unless it was saved for this very task log: another try's starts at the first line."""
+    """Reads the cursor that was saved for this very task log. Another try's log starts at the first line."""
 
     def read(data: Json) -> Cursor | None:
         return Cursor.from_json(data["cursor"]) if data["log"] == log_key else None

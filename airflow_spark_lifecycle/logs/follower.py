@@ -99,16 +99,16 @@ class LogFollower:
         return self._task is not None and self._task.done() and not self._task.cancelled()
 
     def start(self, *, follow: bool) -> None:
-        """Without `follow`, nothing is read until the driver has ended."""
+        """Starts copying. Without `follow`, nothing is read until the driver has ended."""
         self._task = asyncio.create_task(self._run(follow))
 
     def end(self, exited_at: Time | None = None) -> None:
-        """The driver has ended, or the wait has. Read to the end of the log and stop."""
+        """Reads to the end of the log and stops, because the driver or the wait has ended."""
         self._ended_at = self._ended_at or exited_at
         self._ended.set()
 
     def stop(self) -> None:
-        """No line is shown after this, so `position` is final."""
+        """Stops at once. No line is shown after this, so `position` is final."""
         self._reader.stop()
         if self._task is not None:
             self._task.cancel()
@@ -151,7 +151,7 @@ class LogFollower:
             await self._task_log.wait_for_room()
 
     async def _wait_while_flowing(self, seconds: float) -> bool:
-        """False if the log has stalled."""
+        """Waits for the copy for so long at most. False if the log has stalled."""
         loop = asyncio.get_running_loop()
         give_up_at = loop.time() + seconds
         while not self.is_done and (left := give_up_at - loop.time()) > 0:

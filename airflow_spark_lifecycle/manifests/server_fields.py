@@ -38,7 +38,7 @@ def remove_server_fields(body: dict[str, Any], warnings: list[str]) -> None:
 
 
 def _remove_argo_cd_tracking(metadata: dict[str, Any], exported: bool, warnings: list[str]) -> None:
-    """Argo CD prunes an object that it tracks and that is not in Git, which would stop the job."""
+    # Argo CD prunes an object that it tracks and that is not in Git, which would stop the job.
     labels, annotations = metadata.get("labels", {}), metadata.get("annotations", {})
     annotations.pop(_LAST_APPLIED, None)
     tracked = False

@@ -34,7 +34,7 @@ class LegacyTask(WaitingTask):
 
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:
-        """Airflow makes no instance of a mapped task until it runs."""
+        # Airflow makes no instance of a mapped task until it runs.
         for text in (*cls._check_legacy_class(), *cls._check_legacy_arguments(kwargs)):
             warnings.warn(f"Task {kwargs.get('task_id')}: {text}", stacklevel=2)
         return super().partial(**kwargs)

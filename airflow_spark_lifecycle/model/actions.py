@@ -156,7 +156,7 @@ def _needs_try_token(application: Application, wait_spec: WaitSpec) -> bool:
 
 
 def _releasing(observed: ObservedState, attempt: Attempt, driver: Driver, role: WaitRole) -> Iterator[Action]:
-    """A driver is released once its exit is recorded, and its operator has seen that exit or is taking too long.
+    """Releases a driver once its exit is recorded, and its operator has seen that exit or is taking too long.
 
     A driver that may have succeeded stays held for as long as releasing it could lose that or run the job again.
     So does one that ran out of time.

@@ -43,7 +43,7 @@ def latest_launch(applications: Iterable[Application], this_try: TaskTry) -> Lau
 
 
 def choose(candidates: Sequence[Candidate], this_try: TaskTry, *, reattach: bool, launch: Launch) -> Candidate | None:
-    """Tries that race see the same list, and must make the same choice."""
+    """Chooses the application to adopt, if any. Tries that race see the same list, and must choose alike."""
 
     def is_adoptable(candidate: Candidate) -> bool:
         application = candidate.application

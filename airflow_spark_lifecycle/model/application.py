@@ -151,7 +151,7 @@ def read_application(resource: Resource, obj: Object, status: ApplicationStatus)
 
 @lru_cache(maxsize=16)
 def _read_record(text: str | None) -> Record:
-    """Cached, so that thousands of running applications share one empty record."""
+    # Cached, so that thousands of running applications share one empty record.
     return decode(text, Record.from_json) or Record()
 
 

@@ -57,7 +57,7 @@ def given_up_at(driver: Driver) -> Time | None:
 
 
 def judge_ended(driver: Driver, *, seen_stopping: bool, events: Events | None, noticed_at: Time) -> Attempt:
-    """`seen_stopping` says that the driver was seen running while its pod was being deleted."""
+    # `seen_stopping` says that the driver was seen running while its pod was being deleted.
     # The deletion's time doesn't depend on when we looked, so a restarted sweeper doesn't start its wait over.
     at = _ended_at(driver) or min(noticed_at, driver.deletion_due or noticed_at)
     if _ran_out_of_time(driver):
@@ -102,7 +102,7 @@ def _ended_at(driver: Driver) -> Time | None:
 
 
 def _ran_out_of_time(driver: Driver) -> bool:
-    """By the node's own clock, since a kubelet can report the exit before it reports the reason."""
+    # By the node's own clock, since a kubelet can report the exit before it reports the reason.
     last, seconds = driver.termination or driver.failed_init, driver.active_deadline_seconds
     if last is None or last.at is None or seconds is None or driver.accepted_at is None:
         return driver.deadline_exceeded

@@ -73,13 +73,13 @@ class CleanupState:
 
     @property
     def can_be_kept(self) -> bool:
-        """An application is kept only if it can't run again."""
+        # An application is kept only if it can't run again.
         app = self.application
         return app is not None and app.is_final and not app.deleting and all(each.ended for each in self.drivers)
 
     @property
     def would_lose_a_driver(self) -> bool:
-        """Only our finalizer keeps a driver whose end is not on the application yet."""
+        """Whether only our finalizer keeps a driver whose end is not on the application yet."""
         recorded = {attempt.pod_uid for attempt in self.application.record.attempts} if self.application else None
         return recorded is not None and any(
             each.held and each.deleting and each.uid not in recorded for each in self.drivers
@@ -87,7 +87,7 @@ class CleanupState:
 
     @property
     def driver_may_still_come(self) -> bool:
-        """The operator is running spark-submit, which goes on although the application is deleted."""
+        """Whether the operator is running spark-submit, which goes on although the application is deleted."""
         status = self.application.status if self.application else None
         return bool(status and status.submitting and all(each.attempt_id != status.attempt_id for each in self.drivers))
 
@@ -102,7 +102,7 @@ class CleanupState:
 def due_writes(
     found: CleanupState, answers: Mapping[Write, WriteResult], *, keep: bool, force: bool
 ) -> Iterator[Write]:
-    """In order. Send the first that this round has not sent, add its answer, and ask again."""
+    """Yields the due writes in order. Send the first that this round has not sent, add its answer, and ask again."""
     application, job = found.application, found.submit_job
     if application is None:
         for pod in found.pods:

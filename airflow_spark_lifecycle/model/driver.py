@@ -122,7 +122,7 @@ class Driver:
 
     @property
     def is_live(self) -> bool:
-        """It runs or may yet start, and nobody has asked it to stop."""
+        """Whether it runs or may yet start, and nobody has asked it to stop."""
         return not (self.ended or self.deleting)
 
     @property
@@ -144,7 +144,7 @@ def driver_container(pod: Object) -> str:
 
 
 def read_driver(pod: Object, attempt_id: str | None = None, *, container: str | None = None) -> Driver:
-    """Any part of the pod may be missing."""
+    """Reads a driver from its pod, of which any part may be missing."""
     metadata, spec, status = (pod.get(part) or {} for part in ("metadata", "spec", "status"))
     container, labels = sys.intern(container or driver_container(pod)), labels_of(pod)
     own = _named(status.get("containerStatuses"), container)

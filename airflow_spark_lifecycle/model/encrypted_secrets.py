@@ -23,7 +23,7 @@ from airflow_spark_lifecycle.model.task_variable import TaskVariable, variable_k
 
 
 def secrets_given(objects: Sequence[Object], known: KnownSecrets) -> KnownSecrets:
-    """Those that are in a job's objects. Airflow also knows others, such as the Kubernetes connection's."""
+    """The known secrets that are in a job's objects. Airflow also knows others, such as the Kubernetes connection's."""
     stored = (value for each in objects if each.get("kind") == "Secret" for value in each["data"].values())
     text = "\n".join([json.dumps(objects), *(base64.b64decode(value).decode("latin-1") for value in stored)])
 
@@ -35,7 +35,7 @@ def secrets_given(objects: Sequence[Object], known: KnownSecrets) -> KnownSecret
 
 
 def new_masking_key(task: TaskIdentity) -> str:
-    """It also says whose Variable it opens."""
+    # It also says whose Variable it opens.
     return f"{variable_key(task).removeprefix(VARIABLE_PREFIX)}.{Fernet.generate_key().decode()}"
 
 
@@ -53,7 +53,7 @@ def stored_in(variable: TaskVariable, secrets: KnownSecrets, masking_key: str | 
 
 
 def decrypt(tokens: Iterable[str], masking_key: str) -> KnownSecrets | None:
-    """Each try that could have made the job's Secret has added a token. None if the key opens none of them."""
+    """Opens the tokens, one from each try that could have made the job's Secret. None if the key opens none."""
     found = []
     for token in tokens:
         with suppress(InvalidToken, ValueError):

@@ -50,7 +50,7 @@ class UnusableResult(Exception):
 
 
 def read_job_result(outcome: Outcome, unwrap: Callable[[Any], Any] = lambda value: value) -> JobResult | None:
-    """None if the job has written none. `unwrap` gets the parsed JSON, and may raise `UnusableResult`."""
+    """Reads the job's result, if it wrote one. `unwrap` gets the parsed JSON, and may raise `UnusableResult`."""
     if outcome.secret_in_result is not None:
         where = outcome.secret_in_result
         return JobResult(problem=f"{where} holds a connection's password, key or token, or a masked Variable")
@@ -134,7 +134,7 @@ def _checked(value: Any, where: str, level: int) -> Any:
 
 
 def _survives_as_seconds(value: date | timedelta) -> bool:
-    """Airflow stores a time as a float."""
+    # Airflow stores a time as a float.
     with suppress(ValueError, OverflowError, OSError):
         if isinstance(value, datetime):
             return datetime.fromtimestamp(value.timestamp(), value.tzinfo) == value
@@ -167,7 +167,7 @@ def _forms(secret: str) -> Iterable[str]:
 
 
 def _places_with(secrets: set[str], value: Any, where: str) -> Iterator[str]:
-    """An object is a tuple of pairs here, so that a repeated key hides nothing."""
+    # An object is a tuple of pairs here, so that a repeated key hides nothing.
     match value:
         case tuple():
             for key, each in value:

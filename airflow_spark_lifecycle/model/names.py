@@ -33,7 +33,7 @@ def generated_name(
     launch: int,
     run_started_at: Time | None,
 ) -> str:
-    """The try number is left out: two tries that race must ask for the same name, so that only one gets it.
+    """Makes a name without the try number: two tries that race must ask for the same one, so that only one gets it.
 
     The DAG run's start is in it, so that another Airflow with the same DAG asks for another.
     """

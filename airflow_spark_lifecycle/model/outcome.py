@@ -102,7 +102,7 @@ class EndState:
 
     @property
     def may_have_succeeded(self) -> bool:
-        """If so, the job must not be run again."""
+        # If so, the job must not be run again.
         return self.succeeded or self.cause is Cause.END_UNKNOWN
 
     @property
@@ -238,7 +238,7 @@ class Record:
         return replace(self, attempts=kept, forgotten=self.forgotten + len(every) - len(kept))
 
     def number_of(self, driver_uid: str) -> int:
-        """Counted from 1. A driver that is not recorded comes after those that are."""
+        """The driver's number, from 1. One that is not recorded comes after those that are."""
         uids = [*(attempt.pod_uid for attempt in self.attempts), driver_uid]
         return self.forgotten + uids.index(driver_uid) + 1
 

@@ -32,12 +32,12 @@ class SavedJob:
         return token is not None and this_try.is_retry_of(token, self.max_tries)
 
     def may_have_been_swept(self, now: Time) -> bool:
-        """After the retention period, a sweeper that can't ask Airflow removes even a success that no task has seen."""
+        """Whether the retention period is over, after which a sweeper may remove a success that no task saw."""
         token = self.wait_spec.try_token
         return token is not None and now >= after(token.since, DEFAULT_RETENTION_SECONDS)
 
     def kept_in(self, variable: TaskVariable, now: Time) -> TaskVariable:
-        """A sensor that is cleared has to find it, and from Airflow 3.4 a clear empties the task state store."""
+        """Adds it to the Variable, for a sensor that is cleared: from Airflow 3.4 that empties the task state store."""
         saved = {**variable.saved, JOB_KEY: storable(self.to_json())}
         return replace(variable, saved=saved, kept_until=now.add(days=_SENSORS_OUTCOME_DAYS))
 

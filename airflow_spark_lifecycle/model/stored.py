@@ -27,7 +27,7 @@ def encode(data: Mapping[str, Any]) -> str:
 
 
 def decode(text: str | None, read: Callable[[Json], _T]) -> _T | None:
-    """Anyone can edit an annotation, so one that makes no sense counts as absent."""
+    """Reads an annotation. Anyone can edit one, so one that makes no sense counts as absent."""
     try:
         return None if text is None else read(json.loads(text))
     except (ValueError, LookupError, TypeError, AttributeError):

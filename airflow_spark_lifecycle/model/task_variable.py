@@ -15,7 +15,7 @@ from airflow_spark_lifecycle.model.wait_spec import WaitSpec
 
 
 def variable_key(task: TaskIdentity) -> str:
-    """With no deployment id, it ends with the value of the task's label."""
+    """The key of the task's Variable. With no deployment id, it ends with the value of the task's label."""
     return VARIABLE_PREFIX + replace(task, deployment_id="").key
 
 
@@ -53,7 +53,7 @@ class TaskVariable:
 
     @property
     def description(self) -> str:
-        """It is not encrypted, so a query can leave out the many Variables that only keep an outcome."""
+        # It is not encrypted, so a query can leave out the many Variables that only keep an outcome.
         if self.kept_until is not None and not self.locations:
             return f"{KEPT_OUTCOME_DESCRIPTION} {self.task}, in case it is cleared. It is deleted after some days."
         return f"The Spark jobs of {self.task}. It is deleted when they have gone."

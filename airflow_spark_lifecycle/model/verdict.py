@@ -78,7 +78,7 @@ def earliest(*moments: Time | None) -> Time | None:
 
 
 def _was_deleted_past(deadline: Time, observed: ObservedState, verdict: Verdict) -> bool:
-    """A deletion after the deadline was ours, although we couldn't record that while the operator was submitting."""
+    """Whether we deleted it after the deadline. We couldn't record that while the operator was submitting."""
     if not isinstance(verdict, Finished) or verdict.outcome.end_state.cause is not Cause.APPLICATION_DELETED:
         return False
     deleted_at = observed.last_application.deleted_at if observed.last_application else None
@@ -132,7 +132,7 @@ def _without_application(observed: ObservedState, last: Attempt | None) -> Verdi
 
 
 def _succeeded_too_late(application: Application) -> bool:
-    """An operator takes a driver that trapped the deletion's SIGTERM for a success."""
+    # An operator takes a driver that trapped the deletion's SIGTERM for a success.
     result, deleted_at = application.status.result, application.deleted_at
     return result is not None and result.succeeded and deleted_at is not None and result.at > deleted_at
 
@@ -182,7 +182,7 @@ def _with_live_driver(observed: ObservedState, driver: Driver, options: JobOptio
 
 
 def _grace_ends(observed: ObservedState, driver: Driver, since: Time) -> Time:
-    """A retry may only just have created the driver's Secret, and the kubelet backs off between its tries to mount."""
+    # A retry may only just have created the driver's Secret, and the kubelet backs off between its tries to mount.
     token = observed.application.try_token if observed.application else None
     adopted_at = token.since if token is not None and token.try_number > 1 else since
     return after(max(observed.waiting_since.get(driver.uid, since), adopted_at), start_problems.START_GRACE_SECONDS)

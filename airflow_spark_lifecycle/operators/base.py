@@ -164,7 +164,7 @@ class SubmittingOperator(WaitingTask):
         return result, request
 
     def _request_of(self, worker: TaskWorker, wait_spec: WaitSpec) -> SubmitRequest:
-        """A task that resumes has to describe its job again. It keeps its try token, and so its deadline."""
+        """Describes the job again, for a task that resumes. It keeps its try token, and so its deadline."""
         if self._request is not None:
             return self._request
         if owner := _overrider_of_execute(type(self)):
@@ -223,7 +223,7 @@ class SubmittingOperator(WaitingTask):
         return Job(worker, wait_spec, may_defer=may_defer)
 
     def _take_over_undescribed(self, context: Any, this_try: TaskTry, error: Exception) -> Job:
-        """This try can't describe the job, but an earlier one may have started it, or seen it end."""
+        """Goes on with a job that this try can't describe. An earlier one may have started it, or seen it end."""
         try:
             address, namespace = saved.load_location(context) or (self._address(context), self.namespace)
             namespace = names.check_namespace(namespace or address.namespace())
@@ -300,7 +300,7 @@ compat.accept_argument(SubmittingOperator, "wait_for_completion")
 
 
 def _going_on_from(job: SavedJob | None, this_try: TaskTry) -> TaskTry:
-    """A spare try gets no time of its own."""
+    # A spare try gets no time of its own.
     if job is None or not this_try.is_spare:
         return this_try
     return replace(this_try, try_token=replace(this_try.try_token, deadline=job.wait_spec.deadline))

@@ -99,7 +99,7 @@ class JobInputsOperator(SubmittingOperator):
         self._shared_defaults = {name: arguments[name] for name in shared if arguments[name]}
 
     def _check_default_files(self) -> None:
-        """Call it before rendering, which hides whether `files` has been given another value since."""
+        """Drops `files` that are meant for a mail. Call it before rendering, which hides where they came from."""
         if (files := self._shared_defaults.get("files")) and self.files == path_as_text(files):
             mail = default_args.task_that_mails(files, dag.tasks if (dag := self.get_dag()) else ())
             self._files_warning = default_args.files_warning(mail)
@@ -107,7 +107,7 @@ class JobInputsOperator(SubmittingOperator):
                 self.files = None
 
     def _warn_of_default_args(self, profile: SparkProfile, conf: Mapping[str, Any]) -> None:
-        """`conf` has the job's own properties, without what `image` sets."""
+        """Warns of `files` and `image` from `default_args`. `conf` has the job's properties, without `image`'s."""
         if self._files_warning:
             self.log.warning("%s", self._files_warning)
         other = conf.get(IMAGE) or profile.image or profile.conf.get(IMAGE)
@@ -156,7 +156,7 @@ class JobInputsOperator(SubmittingOperator):
             return job
 
     def _sql_job(self, reference: str, context: Any) -> SqlJob:
-        """As with Airflow's SQL operators, the file is looked for beside the DAG and on its template search path."""
+        """Reads a SQL file from beside the DAG or its template search path, as Airflow's SQL operators do."""
         return read_sql_job(reference, self._search_path(), lambda text: self._render_text(text, context))
 
     def _dag_folder(self) -> Path:
@@ -208,7 +208,7 @@ def _with_listener(job: PreparedJob, address: ClusterAddress, namespace: str) ->
 
 
 async def _try_a_secret(cluster: Cluster, namespace: str) -> None:
-    """The Secret is created after the application, too late to do without. A dry run asks RBAC, quotas and policies."""
+    """Asks RBAC, quotas and policies in a dry run. The real Secret is created too late to do without it."""
     body = {"apiVersion": "v1", "kind": "Secret", "metadata": {"generateName": "spark-"}}
     try:
         async with asyncio.timeout(_DRY_RUN_SECONDS):

@@ -164,7 +164,7 @@ class SparkApplicationOperator(LegacyTask, ManifestOperator):
         return manifest
 
     def _builder(self, manifest: dict[str, Any], context: Any) -> SparkApplicationBuilder:
-        """Edits the manifest in place."""
+        """Makes the builder, and edits the manifest in place."""
         inputs = self._inputs()
         read_sql, warn = partial(self._sql_job, context=context), partial(self.log.warning, "%s")
         takes_image = "image" in operator_for(manifest["apiVersion"]).argument_fields
@@ -197,7 +197,7 @@ class SparkApplicationOperator(LegacyTask, ManifestOperator):
         self.log.warning("Ignoring an entry of default_args: %s", problem)
 
     def _address(self, context: Any) -> ClusterAddress:
-        """The manifest's `kubernetes` block fills in what the arguments leave open."""
+        """The cluster to use. The manifest's `kubernetes` block fills in what the arguments leave open."""
         block = self._block_connection
         if block is None:
             # The task is resuming. Use the settings that it submitted with, as the manifest may have changed.

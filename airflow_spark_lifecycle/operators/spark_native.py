@@ -147,7 +147,7 @@ class SparkNativeOperator(JobInputsOperator):
         self.openlineage_inject_transport_info = openlineage_inject_transport_info
 
     def render_template(self, content: Any, context: Any, jinja_env: Any = None, seen_oids: Any = None) -> Any:
-        """Text with no template in it stays as it is. Jinja would change its line endings, and drop the last."""
+        """Renders only text with a template in it. Jinja would change any other's line endings, and drop the last."""
         if isinstance(content, str) and not self._is_template(content, jinja_env):
             return content
         return super().render_template(content, context, jinja_env, seen_oids)

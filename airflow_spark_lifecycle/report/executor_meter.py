@@ -22,7 +22,7 @@ class ExecutorMeter:
     )
 
     def __init__(self, earlier: ExecutorUsage | None = None, until: Time | None = None) -> None:
-        """`earlier` is what another wait had counted by `until`."""
+        # `earlier` is what another wait had counted by `until`.
         earlier = earlier or ExecutorUsage()
         self._gone, self._started, self._peak = earlier.pods, earlier.started, earlier.peak
         self._steps = list(earlier.timeline)
@@ -35,7 +35,7 @@ class ExecutorMeter:
         """It is no gap if the executors' ids, which Spark counts up from 1, show that none was missed."""
 
     def listed(self, executors: Collection[Executor], now: Time, *, started_at: Time, ended_at: Time | None) -> None:
-        """The times are the driver's. A second list means that the watch was broken."""
+        """Takes a list of all executors. The times are the driver's. A second list means that the watch was broken."""
         since, until = self._watched_until or max(started_at, self._counted_until), ended_at or now
         seconds = until.timestamp() - since.timestamp()
         vanished = self._present.keys() - {each.uid for each in executors}
@@ -90,7 +90,7 @@ class ExecutorMeter:
         return self._gaps if self._possible_gap is None or may_be_complete else (*self._gaps, self._possible_gap)
 
     def _may_have_deleted_some(self, started_at: Time, ended_at: Time | None) -> bool:
-        """A driver deletes its executors when it ends, but one that ends at once has had none."""
+        # A driver deletes its executors when it ends, but one that ends at once has had none.
         if ended_at is None:
             return False
         return self._started > 0 or ended_at.timestamp() - started_at.timestamp() > _HARMLESS_SECONDS

@@ -64,7 +64,7 @@ def progress_report(
 
 
 def state_of(driver: Driver | None) -> str:
-    """Of a job that has no outcome yet."""
+    """The state of a job that has no outcome yet."""
     if driver is None or driver.scheduled_at is None:
         return "queued"
     return "running" if driver.started else "starting"

@@ -9,7 +9,7 @@ from airflow_spark_lifecycle.settings import text
 
 
 def read_prices(warn: Callable[[str], None]) -> Prices | None:
-    """Returns None if the settings give no prices, or one that is no number."""
+    """Reads the prices. None if the settings give none, or one that is no number."""
     found = []
     for option in ("price_per_core_hour", "price_per_gib_hour"):
         try:

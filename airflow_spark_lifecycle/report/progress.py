@@ -56,7 +56,7 @@ class ProgressWriter(Observer):
             self._metrics.on_change = self._on_change
 
     async def waiting(self, observed: ObservedState) -> None:
-        """Our own annotations wake the wait too, and are no news."""
+        # Our own annotations wake the wait too, and are no news.
         driver = self._usage.driver
         if (seen := (driver and driver.uid, state_of(driver), self._usage.problem)) != self._seen:
             self._seen = seen

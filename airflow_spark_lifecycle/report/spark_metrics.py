@@ -130,7 +130,7 @@ class SparkMetrics:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> SparkMetrics:
-        """Missing and unknown keys are fine. Raises `ValueError` for a value of the wrong kind."""
+        """Reads them. Missing and unknown keys are fine. Raises `ValueError` for a value of the wrong kind."""
         totals, executors = _read(cls, data), data.get("executors")
         return replace(
             totals,

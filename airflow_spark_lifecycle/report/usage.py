@@ -146,7 +146,7 @@ class Usage:
         return joined.with_gaps(*later.gaps)
 
     def with_gaps(self, *gaps: Gap) -> Usage:
-        """Past a few, the last one that is kept stands for the rest."""
+        """Adds gaps. Past a few, the last one that is kept stands for the rest."""
         every = list(dict.fromkeys((*self.gaps, *gaps)))
         if len(every) > _GAPS_KEPT:
             figures = dict.fromkeys(figure for gap in every[_GAPS_KEPT - 1 :] for figure in gap.figures)

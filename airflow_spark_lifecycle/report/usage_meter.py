@@ -77,7 +77,7 @@ class UsageMeter:
             self._ended_at = next(ends, None)
 
     def usage(self, now: Time, *, is_over: bool) -> Usage | None:
-        """None if nothing of the application has been seen. `is_over` says that whatever still runs is stopped."""
+        """The usage so far, if the application has been seen. `is_over` says that whatever still runs is stopped."""
         latest = self._of_driver(now, is_over=is_over)
         if latest is None:
             return self._earlier or (Usage(self._start, now) if self._start else None)
@@ -129,7 +129,7 @@ class UsageMeter:
 
 
 def _of_unseen(attempt: Attempt, start: Time) -> Usage:
-    """The application's record has only its times."""
+    """The usage of an attempt that this wait never saw. The application's record has only its times."""
     end = attempt.end_state.at
     seconds = max(end.timestamp() - (attempt.started_at or end).timestamp(), 0)
     return Usage(start, end, running_seconds=seconds, attempts=1, gaps=(_UNSEEN,))

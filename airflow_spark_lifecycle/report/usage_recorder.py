@@ -72,7 +72,7 @@ class UsageRecorder(Observer):
     def executors_changed(
         self, driver: Driver, tracker: ExecutorTracker, executor: Executor | None, caught_up_at: Time | None
     ) -> None:
-        """With no `executor`, the tracker has just had a list. The watch missed nothing before `caught_up_at`."""
+        """Counts a change, or with no `executor` a new list. The watch missed nothing before `caught_up_at`."""
         meter, now = self._meter, clock.now()
         if meter.driver is None or meter.driver.uid != driver.uid:
             return

@@ -112,7 +112,7 @@ class SparkApplicationSensor(LegacyTask, BaseSensorOperator):
             raise
 
     def _execute_watching(self, context: Any) -> Any:
-        """Poke mode holds its worker anyway, so it waits on a watch like the operator."""
+        """Waits on a watch, like the operator. Poke mode holds its worker anyway."""
         limits = [self.timeout, *([self.execution_timeout.total_seconds()] if self.execution_timeout else [])]
         worker = self._start_worker(context)
         wait_spec, outcome = self._find(worker, after(clock.now(), min(limits)))
@@ -167,7 +167,7 @@ class SparkApplicationSensor(LegacyTask, BaseSensorOperator):
         return None if result.outcome.end_state.cause is Cause.EXECUTION_TIMEOUT else result
 
     def _execute_own_pokes(self, context: Any) -> Any:
-        """A subclass's `poke` decides how the task ends. We only clean up afterwards."""
+        """Runs a subclass's `poke`, which decides how the task ends. We only clean up afterwards."""
         if self.deferrable:
             self.log.warning("This sensor is not deferred, because a triggerer can't run its poke method.")
         self._is_in_own_pokes = True

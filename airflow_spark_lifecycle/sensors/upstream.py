@@ -60,7 +60,7 @@ def _outcome(ti: Any, task: Any, wait_spec: WaitSpec) -> Outcome | None:
 
 
 def _pull(ti: Any, task: Any, key: str) -> Iterator[Json]:
-    """A mapped sensor mostly follows the instance with its own index. That spares it reading all the others."""
+    """Yields a task's XComs. A mapped sensor mostly follows the instance with its own index, so that comes first."""
     if (index := compat.map_index_of(ti)) >= 0 and task.get_needs_expansion():
         twin = ti.xcom_pull(task_ids=task.task_id, key=key, map_indexes=index)
         if isinstance(twin, dict) and "version" in twin:

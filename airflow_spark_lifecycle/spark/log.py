@@ -41,7 +41,7 @@ class Record(NamedTuple):
 
 
 def read_record(line: str) -> Record | None:
-    """Returns None unless the line starts a record of Spark's log."""
+    """Reads the record of Spark's log that the line starts, if it starts one."""
     if match := _TEXT_RECORD.match(line):
         return Record(line[match.end() :], is_whole=False)
     if _JSON_RECORD.match(line):
@@ -56,7 +56,7 @@ def read_exception(line: str) -> str | None:
 
 
 def _json_message(line: str) -> str:
-    """It doesn't parse the whole line, which can be long, or cut off."""
+    # It doesn't parse the whole line, which can be long, or cut off.
     match = _JSON_MESSAGE.search(line)
     try:
         return str(json.loads(match[1])) if match else ""
@@ -70,5 +70,5 @@ def without_metrics(line: str) -> str | None:
 
 
 def is_metrics_line(line: str) -> bool:
-    """Python shares the JVM's output, so an unfinished line of the job's can come before the marker."""
+    # Python shares the JVM's output, so an unfinished line of the job's can come before the marker.
     return METRICS_START in line

@@ -60,7 +60,7 @@ class PodMemory:
 
 
 def read_pod_memory(conf: Mapping[str, object], role: Role, *, is_jvm: bool) -> PodMemory:
-    """From Spark's properties. Raises `ValueError` if one of them is not a size or a number."""
+    """Reads it from Spark's properties. Raises `ValueError` if one of them is not a size or a number."""
 
     def size(key: str, default: int) -> int:
         return parse_size(str(conf.get(key, default)))
@@ -82,7 +82,7 @@ def read_pod_memory(conf: Mapping[str, object], role: Role, *, is_jvm: bool) -> 
 
 
 def setting_of(role: Role, part: Part) -> str:
-    """Its name in `spark_settings.PROPERTIES`."""
+    """The name of that part's setting in `spark/settings.py`."""
     return f"{role}_{'memory' if part == 'heap' else 'overhead'}"
 
 

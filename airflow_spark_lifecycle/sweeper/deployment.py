@@ -167,5 +167,5 @@ def _is_kept(variable: TaskVariable) -> bool:
 
 
 def _namespace_of(location: Location) -> Location:
-    """The kinds of application in one namespace share its watches."""
+    # The kinds of application in one namespace share its watches.
     return replace(location, api_version="")

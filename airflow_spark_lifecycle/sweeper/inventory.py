@@ -61,7 +61,7 @@ class Source:
     selector: Selector
 
     def versions(self) -> Sequence[Backend]:
-        """The first that the cluster serves is the one to use."""
+        """The backends of this kind's versions. The first that the cluster serves is the one to use."""
         return versions_of(self.operator or NATIVE)
 
     def summarize(self, backend: Backend, obj: Object) -> ObjectSummary | None:
@@ -121,7 +121,7 @@ def unreadable(obj: Object, error: Exception) -> str:
 
 
 def targets_of(summaries: Sequence[ObjectSummary]) -> Iterator[SweepTarget]:
-    """Takes objects with one key. They have several applications only if someone has copied one with its labels."""
+    """Groups objects with one key by application. There are several only if one was copied with its labels."""
     drivers = [each.pod for each in summaries if each.pod and each.is_driver]
     others = [each.pod for each in summaries if each.pod and not each.is_driver]
     for each in summaries:
@@ -178,7 +178,7 @@ async def _find_application(
 async def _find_by_label(
     cluster: Cluster, target: ApplicationRef, operators: Iterable[Backend]
 ) -> ObjectSummary | None:
-    """None only if none of these has it. One that is installed and may not be listed could, so that raises."""
+    """Finds the application among these operators'. Raises if one that is installed may not be listed."""
     if target.submission is None:
         return None
     selector, refusal = Selector({metadata_keys.SUBMISSION_LABEL: target.submission}), None

@@ -34,7 +34,7 @@ class Database(Protocol):
     async def variable(self, key: str) -> TaskVariable | None: ...
 
     async def replace(self, variable: TaskVariable, new: TaskVariable | None) -> None:
-        """Unless it has changed. None deletes it."""
+        """Replaces the Variable, unless it has changed. None deletes it."""
 
     async def task_rows(self, tasks: Collection[TaskIdentity]) -> Mapping[TaskIdentity, TaskRow]: ...
 

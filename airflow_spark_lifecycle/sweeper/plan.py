@@ -87,7 +87,7 @@ class SweepTarget:
 
     @property
     def variable_key(self) -> str:
-        """Of its task's Variable. It is right, and needed, only with no deployment id."""
+        """The key of its task's Variable. It is right, and needed, only with no deployment id."""
         return f"{VARIABLE_PREFIX}{self.task_key}"
 
     @property
@@ -134,7 +134,7 @@ def decide(swept: SweepTarget, policy: SweepPolicy, now: Time, state: str | None
 
 
 def _steps(swept: SweepTarget, policy: SweepPolicy, now: Time, state: str | None) -> Iterator[SweepStep]:
-    """Most urgent first."""
+    """Yields the steps, the most urgent first."""
     application = swept.application
     if application is None:
         yield from _without_application(swept)
@@ -169,7 +169,7 @@ def _without_application(swept: SweepTarget) -> Iterator[SweepStep]:
 
 
 def _has_work_left(swept: SweepTarget) -> bool:
-    """False once only another finalizer, or a node that doesn't answer, keeps anything."""
+    """Whether we can still remove anything. What another finalizer or a silent node keeps doesn't count."""
     application = swept.application
     is_there = application is not None and (application.held or not application.deleting)
     return is_there or any(pod.held or not pod.deleting for pod in swept.pods)
@@ -213,7 +213,7 @@ def _stopping(swept: SweepTarget, observed: ObservedState, application: Applicat
 
 
 def _for_duplicates(swept: SweepTarget, application: Application) -> Iterator[SweepStep]:
-    """A task that waits does this itself. A job that was handed over may have no sensor, or one between two pokes."""
+    # A task that waits does this itself. A job that was handed over may have no sensor, or one between two pokes.
     is_handed_over = application.origin is not None and application.origin.handed_over
     has_two = sum(driver.is_live for driver in swept.drivers) > 1
     if is_handed_over and has_two and not (application.deleting or application.status.submitting):

@@ -91,7 +91,7 @@ class SweepReport:
 
 
 async def sweep(cluster: Cluster, policy: SweepPolicy, task_states: TaskStates | None = None) -> SweepReport:
-    """One pass. Raises only if the cluster can't be listed: what goes wrong with one application is in the report."""
+    """Does one pass. Raises only if the cluster can't be listed: trouble with one application is in the report."""
     inventory = await take_inventory(cluster.client, policy.namespace, policy.api_groups)
     targets = [swept for swept in inventory.targets if swept.is_for(policy)]
     report = SweepReport(policy.dry_run, warnings=inventory.warnings)
@@ -233,7 +233,7 @@ class Sweeper:
 
 
 def _release_put_off_until(swept: SweepTarget, step: SweepStep | None, now: Time) -> Time | None:
-    """Until then a release may rightly change nothing: no record is written while the operator may be submitting."""
+    """Until when a release may rightly change nothing: no record is written while the operator may be submitting."""
     if step is None or step.action is not SweepAction.RELEASE or swept.application is None:
         return None
     status = swept.application.status
@@ -247,7 +247,7 @@ def _describe(error: Exception) -> str:
 
 
 def to_sweep(swept: SweepTarget) -> frozenset[Permission]:
-    """In a namespace that is being deleted, only the ClusterRole is left, and that may delete nothing."""
+    # In a namespace that is being deleted, only the ClusterRole is left, and that may delete nothing.
     backend, objects = backend_for(swept.target.api_version), filter(None, (swept.application, *swept.pods))
     if all(each.deleting for each in objects):
         return rbac.to_release(backend)

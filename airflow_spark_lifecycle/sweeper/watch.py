@@ -110,7 +110,7 @@ class SweepController:
                     await changed.wait()
 
     async def _follow_namespaces(self) -> None:
-        """An application that was already being deleted doesn't change when its namespace follows."""
+        # An application that was already being deleted doesn't change when its namespace follows.
         backoff, has_warned = Backoff(_LONGEST_PAUSE_SECONDS), False
         while True:
             try:

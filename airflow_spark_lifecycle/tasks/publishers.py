@@ -109,7 +109,7 @@ class AssetPublisher(Publisher):
 
 
 def _as_plain_json(value: Any) -> Any:
-    """An event's `extra` has no notation for other types."""
+    # An event's `extra` has no notation for other types.
     return list(value) if isinstance(value, set | frozenset) else str(value)
 
 

@@ -39,7 +39,7 @@ class Reporter:
         self._context, self._ti, self._task_log = context, context["ti"], task_log
 
     def remember_launch(self, wait_spec: WaitSpec, result: MonitorResult) -> None:
-        """Call it before a relaunch, whose report counts this launch too."""
+        """Stores this launch's usage before a relaunch, whose report counts it too."""
         if (usage := result.get(Usage)) is not None:
             usage = self._with_earlier_launches(wait_spec, usage).with_texts(compat.masked)
             compat.push_xcom(self._ti, _EARLIER_LAUNCHES_KEY, {"version": FORMAT_VERSION, **usage.to_json()})
@@ -51,7 +51,7 @@ class Reporter:
         outcome: Outcome,
         read_application: Callable[[ApplicationRef], Object | None],
     ) -> Json | None:
-        """None for a sensor that only repeats the outcome of another task, which has the report.
+        """Makes the report. None for a sensor that only repeats the outcome of another task, which has one.
 
         `outcome` has the diagnosis. Only the result's own, without it, shows which memory ran out.
         """
@@ -69,7 +69,7 @@ class Reporter:
         return final_report(wait_spec, outcome, usage, result.get(SparkMetrics), prices, advice)
 
     def save(self, wait_spec: WaitSpec, report: Json) -> None:
-        """Airflow clears the XComs for a retry, which may then find the job's outcome saved and its pods gone."""
+        # Airflow clears the XComs for a retry, which may then find the job's outcome saved and its pods gone.
         saved = {"version": FORMAT_VERSION, "uid": wait_spec.target.uid, "report": storable(report)}
         state_store(self._context).set(_SAVED_KEY, saved)
 
@@ -86,7 +86,7 @@ class Reporter:
 
 
 def _measured(wait_spec: WaitSpec, result: MonitorResult, usage: Usage, prices: Prices | None) -> MeasuredRun:
-    """Of the last attempt, which is the one that Spark's metrics describe."""
+    """Describes the last attempt, which is the one that Spark's metrics are of."""
     outcome, lost = result.outcome, usage.executors.losses.lost
     pods = usage.driver, usage.executors.pods
     driver, executors = (RoleUsage(each.cores, each.memory_mib, each.pod_seconds) for each in pods)
@@ -105,7 +105,7 @@ def _measured(wait_spec: WaitSpec, result: MonitorResult, usage: Usage, prices: 
 
 
 def _advice_for(run: MeasuredRun, backend: Backend, application: Object | None) -> list[Json]:
-    """The application has the job's sizes, and shows which of its fields would override Spark's property."""
+    """Gives the advice, with the application's sizes and with the fields that would override Spark's properties."""
 
     def with_sizes(usage: RoleUsage, role: Role) -> RoleUsage:
         with suppress(ValueError):

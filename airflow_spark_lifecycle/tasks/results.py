@@ -28,7 +28,7 @@ def return_value(target: ApplicationRef, outcome: Outcome | None) -> Json:
 
 
 def result_entry(job_result: JobResult | None) -> Json:
-    """Null says that the job wrote nothing. For a result that was left out there is no key, so that a reader fails."""
+    """The result under its key. Null says that the job wrote nothing. One that was left out has no key."""
     if job_result is None:
         return {RESULT_KEY: None}
     return {} if job_result.problem else {RESULT_KEY: job_result.value}

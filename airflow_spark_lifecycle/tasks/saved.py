@@ -36,7 +36,7 @@ def save_submission(context: Any, wait_spec: WaitSpec, location: Location, serve
 
 
 def check_not_submitted(context: Any, request: SubmitRequest, location: Location, server_key: str) -> None:
-    """For a later try that has found no job to adopt. It raises unless the user's retries may run the job again."""
+    """Raises for a later try that has found no job to adopt, unless the user's retries may run the job again."""
     this_try, job = request.this_try, load_job(context, retried_by=request.this_try)
     if job is None or job.wait_spec.launch.number < request.launch.number or not request.reattach:
         return
@@ -63,7 +63,7 @@ def save_outcome(context: Any, wait_spec: WaitSpec, outcome: Outcome) -> None:
 
 
 def save_for_submitter(wait_spec: WaitSpec, outcome: Outcome) -> None:
-    """A sensor in another DAG can remove a job whose submitter has yet to be retried."""
+    """Saves the outcome for the submitter too. A sensor in another DAG can remove a job before that task's retry."""
     if (submitter := wait_spec.submitter) is not None and not task_has_ended(compat.state_of(submitter.task)):
         its_own = replace(wait_spec, try_token=submitter.try_token, submitter=None)
         job = SavedJob(its_own, submitter.task.max_tries, outcome)
@@ -80,7 +80,7 @@ def load_job(context: Any, *, retried_by: TaskTry | None = None) -> SavedJob | N
 
 
 def save_launch(context: Any, this_try: TaskTry, launch: Launch) -> None:
-    """So that a retry goes on with the memory of this launch."""
+    """Saves the launch, so that a retry goes on with its memory."""
     saved = {"max_tries": this_try.task.max_tries, "owner": this_try.try_token.to_json(), "launch": launch.to_json()}
     state_store(context).set(_LAUNCH_KEY, {"version": FORMAT_VERSION, **saved})
 
@@ -92,7 +92,7 @@ def load_launch(context: Any, this_try: TaskTry) -> Launch:
 
 
 def load_location(context: Any) -> tuple[ClusterAddress, str] | None:
-    """For a later try that can't read the manifest, and so can't tell where the job runs."""
+    """The cluster and the namespace of the last submission, for a later try that can't read the manifest."""
     if locations := VariableStore(identity_of(context["ti"])).read().locations:
         return ClusterAddress.of(locations[-1]), locations[-1].namespace
     if saved := state_store(context).get(_LOCATION_KEY):  # Where the first release stored it.

@@ -31,7 +31,7 @@ def spare_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def spare_arguments_for_mapping(dag: Any, task_group: Any, own: Mapping[str, Any]) -> dict[str, Any]:
-    """A mapped task's arguments don't tell, since Airflow has filled in its own defaults."""
+    # A mapped task's arguments don't tell, since Airflow has filled in its own defaults.
     defaults = (each.default_args for each in (task_group, dag) if each is not None)
     return spare_arguments(ChainMap(dict(own), own.get("default_args") or {}, *defaults))
 

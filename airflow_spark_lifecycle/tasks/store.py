@@ -26,7 +26,7 @@ def identity_of(ti: Any) -> TaskIdentity:
 
 
 def is_first_execution(context: Any) -> bool:
-    """A retry policy can have Airflow run a try again, under the same number."""
+    # A retry policy can have Airflow run a try again, under the same number.
     return bool(context["ti"].try_number <= 1 and not context.get("task_reschedule_count"))
 
 
@@ -66,28 +66,28 @@ class VariableStore:
             self.update(lambda found: replace(found, saved={}))
 
     def delete_if_only(self, try_id: str) -> None:
-        """Call it once this try's job has gone. Any other try may have a job of its own."""
+        """Deletes the Variable if it has no other try, which might have a job. Call it once this try's job has gone."""
         if self.read().try_ids == {try_id}:
             compat.delete_variable(self._key)
 
     def forget(self, location: Location) -> None:
-        """For a try that could not use the connection, unless an earlier try may have."""
+        """Deletes the Variable of a try that could not use the connection, unless an earlier try may have."""
         if len((found := self.read()).try_ids) == 1 and found.locations == (location,):
             compat.delete_variable(self._key)
 
     def tidy_after_the_task(self, *, left_nothing: bool) -> None:
-        """Until Airflow has stored the task's state, a retry may still come."""
+        # Until Airflow has stored the task's state, a retry may still come.
         _after_the_task[:] = [] if self._is_test else [lambda: self.tidy(left_nothing=left_nothing)]
 
 
 def task_has_reported() -> None:
-    """Called by the plugin's listener, in the task's process."""
+    """Does what was put off until the task's end. The plugin's listener calls it, in the task's process."""
     while _after_the_task:
         _after_the_task.pop()()
 
 
 def state_store(context: Any) -> compat.StateStore:
-    """Unlike XCom, it survives a retry."""
+    """The task state store, or else the task's Variable. Unlike XCom, both survive a retry."""
     store = compat.state_store(context)
     return VariableStore(identity_of(context["ti"])) if store is None else store
 

@@ -24,7 +24,7 @@ from airflow_spark_lifecycle.tasks.worker import TaskWorker
 
 
 def submit(worker: TaskWorker, request: SubmitRequest) -> SubmitResult:
-    """Raises `AlreadySubmitted` for a job that is not where this try looks, and must not run again."""
+    """Adopts or submits the job. Raises `AlreadySubmitted` for one that is elsewhere, and must not run again."""
     location = worker.location(request.namespace, request.builder.backend.resource.api_version)
     given = request.secrets_among(compat.known_secrets())
     request = _record(worker, request, location, given)
@@ -72,7 +72,7 @@ def _submit_latest_launch(worker: TaskWorker, request: SubmitRequest, location: 
 
 
 def _record(worker: TaskWorker, request: SubmitRequest, location: Location, given: KnownSecrets) -> SubmitRequest:
-    """If this raises, nothing is submitted: the sweeper would never find that job."""
+    """Records this try in its Variable. If that raises, nothing is submitted: no sweeper would find the job."""
     this_try, key = request.this_try, encrypted_secrets.new_masking_key(worker.task) if given.masked else None
     variable = worker.variable.update(
         lambda found: encrypted_secrets.stored_in(found.with_try(worker.task, this_try.id, location), given, key)
@@ -94,5 +94,5 @@ def _record_again(
 
 
 def _for_this_try(worker: TaskWorker, cluster: Cluster) -> Cluster:
-    """An earlier try's job may be running, and must not be stopped because an identity provider is down."""
+    # An earlier try's job may be running, and must not be stopped because an identity provider is down.
     return Cluster(cluster.client.trusting_credentials()) if not is_first_execution(worker.context) else cluster

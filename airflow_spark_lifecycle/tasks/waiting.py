@@ -88,14 +88,14 @@ class WaitingTask(compat.Operator):
 
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:
-        """Airflow makes no instance of a mapped task until it runs, but its scheduler needs `retries` before."""
+        # Airflow makes no instance of a mapped task until it runs, but its scheduler needs `retries` before.
         partial = super().partial(**kwargs)
         partial.kwargs.update(spare_arguments_for_mapping(partial.kwargs["dag"], partial.kwargs["task_group"], kwargs))
         return partial
 
     @property
     def has_spare_tries(self) -> bool:
-        """A DAG or a cluster policy may have set `retries` after the task was made."""
+        # A DAG or a cluster policy may have set `retries` after the task was made.
         return self.retries_are_spare and self.retries == SPARE_TRIES
 
     @contextmanager

@@ -95,13 +95,13 @@ class TaskWorker:
         return self._cluster.server_key
 
     def kill(self) -> None:
-        """Called from a signal handler, so it only interrupts. The interrupted call does the rest."""
+        """Interrupts the current call, which does the rest. A signal handler calls this."""
         self._is_killed = True
         if self._call is not None:
             self._call.cancel()
 
     def call(self, work: Callable[[Cluster], Awaitable[_T]]) -> _T:
-        """Raises `Interrupted` if the task is killed, or has been."""
+        """Runs async work on the cluster. Raises `Interrupted` if the task is killed, or has been."""
         call = self._cluster.call(work)
         self._call = call
         if self._is_killed:
@@ -112,7 +112,7 @@ class TaskWorker:
         return Location(namespace, api_version, self.task.deployment_id, **asdict(self.address))
 
     def record_wait(self, wait_spec: WaitSpec) -> None:
-        """For a sensor, so that the sweeper can do what its kill would."""
+        """Records what a sensor waits for, so that the sweeper can do what its kill would."""
         if wait_spec.has_cleanup:
             location = self.location(wait_spec.target.namespace, wait_spec.target.api_version)
             self.variable.update(
@@ -120,7 +120,7 @@ class TaskWorker:
             )
 
     def leave_running(self, wait_spec: WaitSpec) -> None:
-        """For a sensor that ends before the job, and wasn't killed."""
+        # For a sensor that ends before the job, and wasn't killed.
         self.task_log.warning(f"{wait_spec.target} is still running. Another sensor or the sweeper will clean up.")
         self.update_variable(lambda found: replace(found, waits_for=None))
 
@@ -202,7 +202,7 @@ class TaskWorker:
         return replace(result, outcome=outcome)
 
     def _fail_unless_stored(self, wait_spec: WaitSpec, outcome: Outcome, is_saved: bool) -> None:
-        """The next try finds the saved outcome, and stores the XComs that Airflow has refused."""
+        # The next try finds the saved outcome, and stores the XComs that Airflow has refused.
         if (error := self._required_xcoms.error) is None:
             return
         if not outcome.succeeded:
@@ -225,7 +225,7 @@ class TaskWorker:
                 tell(publisher)
 
     def publish_report(self, wait_spec: WaitSpec, result: MonitorResult, outcome: Outcome) -> None:
-        """`outcome` is the result's, with the diagnosis."""
+        # `outcome` is the result's, with the diagnosis.
         with only_warning(self.reporter, self.task_log):
             # The try that saved it has counted it in the metrics.
             if earlier := self.reporter.saved(wait_spec):
@@ -353,7 +353,7 @@ class TaskWorker:
 
     @contextmanager
     def _noticing_a_clear(self, wait_spec: WaitSpec) -> Iterator[None]:
-        """For a try that has saved its outcome. One that is being killed may not live to the end of the block."""
+        # For a try that has saved its outcome. One that is being killed may not live to the end of the block.
         may_be_missed = not compat.COUNTS_EVERY_CLEAR and wait_spec.try_token is not None
         if may_be_missed and self._is_killed:
             self._forget_job_if_cleared()
@@ -364,7 +364,7 @@ class TaskWorker:
                 self._forget_job_if_cleared()
 
     def _forget_job_if_cleared(self) -> str | None:
-        """Before Airflow 3.2.2, nothing else tells the next try that it is no retry. Returns the task's state."""
+        """Forgets a cleared task's job, and returns its state. Before Airflow 3.2.2 nothing else shows a clear."""
         if (state := self._read_state()) in STARTING_OVER:
             with suppress(Exception):
                 saved.forget_submission(self.context)

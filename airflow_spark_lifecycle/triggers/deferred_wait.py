@@ -91,12 +91,12 @@ class DeferredWait:
 
     @property
     def _resumes_our_task(self) -> bool:
-        """False where someone's own operator has deferred on this trigger. Ours pass a server key."""
+        """Whether one of our tasks deferred on this trigger, and not someone's own operator. Ours pass a server key."""
         return self._server_key is not None or self._wait_spec.role is WaitRole.MANAGER
 
     @property
     def _fire_by(self) -> Time | None:
-        """After this time Airflow no longer takes the event."""
+        """The time after which Airflow no longer takes the event."""
         deadline = self._wait_spec.deadline
         return deadline if deadline is None or compat.KILLS_BEFORE_RESUMING else after(deadline, DEFER_MARGIN_SECONDS)
 
@@ -131,7 +131,7 @@ class DeferredWait:
         )
 
     async def stop_if_asked(self) -> None:
-        """Airflow also cancels a trigger that moves to another triggerer, so the task's state is checked."""
+        """Cleans up if the task's state says so. Airflow also cancels a trigger that moves to another triggerer."""
         ti, task_log = self._task_instance, TaskLog(self._log)
         try:
             async with asyncio.timeout(_TASK_STATE_SECONDS):
@@ -153,7 +153,7 @@ class DeferredWait:
                 await self._store_report()
 
     async def _store_report(self) -> None:
-        """No worker runs again to do it."""
+        # No worker runs again to do it.
         target = self._wait_spec.target
         outcome = killed(target.name, target.namespace, self._wait_spec.launch.number, clock.now())
         if compat.HAS_TASK_TABS and self._observers and (report := self._observers.report_so_far(outcome)):

@@ -67,7 +67,7 @@ class Apache(ManifestBackend):
         return labels_of(pod).get(_NAME_LABEL)
 
     def attempt_of(self, pod: Object) -> str | None:
-        """Spark's application id is NAME-ATTEMPT, unless the name is long or the user has set an id."""
+        # Spark's application id is NAME-ATTEMPT, unless the name is long or the user has set an id.
         name, _, attempt = labels_of(pod).get(metadata_keys.APP_ID_LABEL, "").rpartition("-")
         return attempt if name == self.application_of(pod) and attempt.isdigit() else None
 
@@ -126,7 +126,7 @@ class Apache(ManifestBackend):
         )
 
     def _retains_driver(self, application: Object, state: Object) -> bool:
-        """With a restart policy, the operator deletes the driver whatever it is asked to retain."""
+        # With a restart policy, the operator deletes the driver whatever it is asked to retain.
         policy = dig(application, "spec", "applicationTolerations", "resourceRetainPolicy")
         is_asked = policy == "Always" or (policy == "OnFailure" and state.get("currentStateSummary") in _FAILURES)
         return is_asked and not self.restarts(application)

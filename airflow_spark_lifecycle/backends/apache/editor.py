@@ -31,7 +31,7 @@ class ApacheEditor(ManifestEditor):
             yield _PY_FILES
 
     def files_of_submitter(self) -> list[str]:
-        """It runs no spark-submit, and only uploads."""
+        # It runs no spark-submit, and only uploads.
         return [str(self.conf.get(f"{K8S}.file.upload.path", ""))]
 
     def main_file(self) -> str:

@@ -18,7 +18,7 @@ _ADD_TO_PATH = 'export PYTHONPATH="${BASH_SOURCE%/*}${PYTHONPATH:+:$PYTHONPATH}"
 
 
 def add_exit_hook(pod: Object, container: Object) -> None:
-    """`container` is Spark's. One with a BASH_ENV of its own is left as it is."""
+    """Adds the hook to a pod and to Spark's `container`. One with a BASH_ENV of its own is left as it is."""
     if any(each.get("name") == VARIABLE for each in mappings_in(container.get("env"))):
         return
     texts = {_MODULE: _module(), _SCRIPT: _ADD_TO_PATH}

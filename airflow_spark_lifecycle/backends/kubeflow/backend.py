@@ -204,7 +204,7 @@ def _result(application: Object, state: str, message: str) -> EndState:
 
 
 def can_add_template(spec: Object, role: str) -> bool:
-    """A pod template would override the user's template file. The webhook accepts one only for Spark 3 or later."""
+    # A pod template would override the user's template file. The webhook accepts one only for Spark 3 or later.
     has_template_file = dig(spec, "sparkConf", f"{K8S}.{role}.podTemplateFile") is not None
     version = re.fullmatch(r"v?([1-9]\d*)(\.\d+(\.\d+([-+][-+.\w]+)?)?)?", str(spec.get("sparkVersion")))
     return not has_template_file and version is not None and int(version[1]) >= 3

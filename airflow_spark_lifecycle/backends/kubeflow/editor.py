@@ -87,14 +87,14 @@ class KubeflowEditor(ManifestEditor):
                 self._set_size(_SIZE_FIELDS[key], properties[key].strip())
 
     def _enable_dynamic_allocation(self) -> None:
-        """The operator ignores that block unless the block itself is enabled, and then turns shuffle tracking on."""
+        # The operator ignores that block unless the block itself is enabled, and then turns shuffle tracking on.
         block = section(self.spec, "dynamicAllocation")
         block["enabled"] = True
         if str(self.conf.get(f"{_DYNAMIC}.shuffleTracking.enabled")).lower() == "false":
             block.setdefault("shuffleTrackingEnabled", False)
 
     def _set_size(self, path: str, text: str) -> None:
-        """What a field can't hold stays only in sparkConf."""
+        # What a field can't hold stays only in sparkConf.
         *parents, field = path.split(".")
         if parents == ["dynamicAllocation"] and not dig(self.spec, *parents, "enabled"):
             return
@@ -133,7 +133,7 @@ class KubeflowEditor(ManifestEditor):
             self.spec["imagePullSecrets"] = defaults.pull_secrets(profile, self._names("imagePullSecrets"))
 
     def _add_pod_fields(self, role: str, profile: SparkProfile) -> None:
-        """The role's own fields need the webhook, and a template needs a CRD of 2.1 or later, so both get them."""
+        # The role's own fields need the webhook, and a template needs a CRD of 2.1 or later, so both get them.
         template = self._template(role)
         if not (fields := defaults.missing_pod_fields(profile, self.spec.get(role), dig(template, "spec"))):
             return

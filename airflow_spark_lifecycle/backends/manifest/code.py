@@ -54,7 +54,7 @@ class ShippedCode:
         self._collector = FileCollector(code.base, self.files)
 
     def read_template_files(self) -> None:
-        """The Spark operator couldn't read one from the DAG's folder, and only a template can hold a new driver."""
+        """Moves template files beside the DAG into the manifest, since the Spark operator couldn't read them."""
         for role in ROLES:
             if (reference := self._editor.template_file(role)) and self._is_beside_dag(reference):
                 key = f"{K8S}.{role}.podTemplateFile"
@@ -114,7 +114,7 @@ class ShippedCode:
         return _UPLOAD_PATH not in self._editor.conf and self._is_beside_dag(reference)
 
     def _is_beside_dag(self, reference: str) -> bool:
-        """Any other path is in the image or where spark-submit runs, or is a variable of Stackable's script."""
+        """Whether to find it on the worker. Any other is in the image, with spark-submit, or a shell variable."""
         if not is_on_worker(reference) or reference.startswith("$"):
             return False
         path = path_of(reference, Path())

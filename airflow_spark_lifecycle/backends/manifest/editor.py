@@ -45,7 +45,7 @@ class ManifestEditor:
         return conf
 
     def apply_profile(self, profile: SparkProfile, *, also_set: Iterable[str]) -> None:
-        """`also_set` has the properties that the manifest gets only when it is submitted."""
+        """Fills in what the manifest leaves open. `also_set` has the properties that it gets only at submission."""
         self.add_properties(defaults.missing_properties(profile, [*self.own_properties(), *also_set]))
         if defaults.pull_secrets(profile, ()):
             self._add_pull_secrets(profile)
@@ -119,7 +119,7 @@ class ManifestEditor:
         return self._open_template("driver")
 
     def driver_container(self, template: Object) -> Object:
-        """Spark takes the container of the name that it is given, or else the first."""
+        # Spark takes the container of the name that it is given, or else the first.
         if not (containers := mappings_in(template["spec"]["containers"])):
             raise ManifestError(
                 f"spec.{self.template_path.format(role='driver')}.spec.containers must list containers."

@@ -51,7 +51,7 @@ _OPTIONS_TAKEN = (
 
 
 def move_secrets(editor: ManifestEditor, mover: SecretMover) -> None:
-    """Raises `ManifestError` if a connection's or a Variable's secret has to stay."""
+    """Moves secrets out of the manifest. Raises `ManifestError` if a connection's or a Variable's has to stay."""
     _Properties(editor, mover).move()
     arguments = editor.spec.get(editor.arguments_field)
     for index, word in enumerate(arguments if isinstance(arguments, list) else ()):
@@ -112,7 +112,7 @@ class _Properties:
         self._mover.refuse_credentials(("spec", *place), rest, way)
 
     def _move_variable(self, place: Place, role: str, name: str, value: str) -> str | None:
-        """Spark lists a variable from a Secret after the others, too late for a `$(VAR)` in one of them."""
+        # Spark lists a variable from a Secret after the others, too late for a `$(VAR)` in one of them.
         others = [
             self._written(each) for key in self._places if key.startswith(ENV[role]) for each in self._places[key]
         ]

@@ -33,7 +33,7 @@ def add_authentication(draft: DriverDraft, key: str) -> None:
 
 
 def redact_in_ui(draft: DriverDraft, mover: SecretMover, arguments: Iterable[object]) -> None:
-    """The UI lists the properties, the JVM's properties and its command line, and hides only what has such a name."""
+    """Has the UI hide each property with a credential. It also lists the JVM's properties and command line."""
     padded = [value for value in draft.conf.values() if not survives_a_file(value)]
     shown = {**draft.conf, "sun.java.command": "\n".join(map(str, [*arguments, *padded]))}
     for key in ("spark.driver.defaultJavaOptions", "spark.driver.extraJavaOptions"):

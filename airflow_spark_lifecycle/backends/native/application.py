@@ -100,7 +100,7 @@ def _mount_shipped_files(draft: DriverDraft, shipped: Mapping[str, bytes]) -> No
 
 
 def add_command(draft: DriverDraft, mover: SecretMover, job: SparkJob, application: MainFile) -> None:
-    """Must be the last step, because it writes `draft.conf` to the properties file."""
+    """Adds the arguments and the properties file. It must be the last step, because that file has `draft.conf`."""
     args = ["driver"]
     if job.proxy_user:
         if "spark.kerberos.principal" in draft.conf:
@@ -126,7 +126,7 @@ def add_command(draft: DriverDraft, mover: SecretMover, job: SparkJob, applicati
 
 
 def _untrimmed_conf(draft: DriverDraft) -> list[str]:
-    """Spark trims what it reads from a file, so a value with a blank at either end goes on the command line too."""
+    """The `--conf` arguments for values with a blank at either end, which Spark would trim in a file."""
     args: list[str] = []
     for key, value in sorted(draft.conf.items()):
         if properties.survives_a_file(value):
@@ -163,7 +163,7 @@ def _add_properties(draft: DriverDraft) -> None:
 
 
 def _add_locale(draft: DriverDraft, texts: Sequence[object]) -> None:
-    """In an image with no locale the JVM turns what isn't ASCII into '?'. An image's own LC_ALL still wins."""
+    # In an image with no locale the JVM turns what isn't ASCII into '?'. An image's own LC_ALL still wins.
     has_locale = any(variable.get("name") in ("LANG", "LC_ALL") for variable in draft.container["env"])
     if not has_locale and not all(str(text).isascii() for text in texts):
         draft.add_env("LANG", "C.UTF-8")

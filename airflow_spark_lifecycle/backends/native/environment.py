@@ -65,7 +65,7 @@ def _add_driver_env(draft: DriverDraft) -> None:
 
 
 def _add_executor_env(draft: DriverDraft) -> None:
-    """Spark would copy the properties into executor pods. With no executors, only they reach Python's workers."""
+    # Spark would copy the properties into executor pods. With no executors, only they reach Python's workers.
     for name, value in with_prefix(draft.conf, EXECUTOR_ENV).items():
         check_env(EXECUTOR_ENV + name, name, value)
         if not is_local(draft.conf) and name not in _READ_AS_PROPERTIES:

@@ -10,7 +10,7 @@ _YUNIKORN = "yunikorn"
 
 
 def hold_until_launched(pod: Object) -> None:
-    """The annotation says that objects are still to be created, since a webhook may drop the gate."""
+    """Adds the gate, and an annotation that says objects are still to be created: a webhook may drop the gate."""
     pod["metadata"]["annotations"][metadata_keys.LAUNCHING_ANNOTATION] = "true"
     if pod["spec"].get("schedulerName") != _YUNIKORN:
         append_once(pod["spec"], "schedulingGates", dict(_GATE))
@@ -21,7 +21,7 @@ def is_gated(pod: Object) -> bool:
 
 
 def scheduler_warning(stored_pod: Object) -> str | None:
-    """YuniKorn's own webhook names it as the scheduler, which shows only once the pod has been created."""
+    """A warning if the gated pod has gone to YuniKorn. Its webhook does that, so it shows only after the create."""
     if not is_gated(stored_pod) or stored_pod["spec"].get("schedulerName") != _YUNIKORN:
         return None
     return (

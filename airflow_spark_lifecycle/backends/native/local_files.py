@@ -52,7 +52,7 @@ def ship_local_files(job: SparkJob, *, properties_file: str | None = None, base:
 
 
 def with_profile(job: SparkJob, profile: SparkProfile, *, base: Path) -> SparkJob:
-    """`job` has had its local files read, since its properties file and its pod templates beat the profile too."""
+    """Fills in what the job leaves open. Read its local files first: they beat the profile too."""
     conf = merged_conf(job)
     own = [*conf, *defaults.secret_properties(as_text_map("secret_env", job.secret_env))]
     for role in ROLES:

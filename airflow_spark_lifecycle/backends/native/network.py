@@ -31,8 +31,7 @@ def add_network(draft: DriverDraft, labels: Mapping[str, str]) -> list[Json]:
 
 
 def _ports(draft: DriverDraft) -> dict[str, int]:
-    """0 stands for any free port, which can't be declared. A headless Service reaches it all the same."""
-
+    # 0 stands for any free port, which can't be declared. A headless Service reaches it all the same.
     def port(key: str, default: int) -> int:
         return integer(draft.conf, key, default, least=0, most=65535)
 
@@ -81,7 +80,7 @@ def _service_port(draft: DriverDraft, name: str, port: int) -> Json:
 
 
 def _network_policy(draft: DriverDraft, labels: Mapping[str, str]) -> Json:
-    """Only the job's own pods may call its executors."""
+    """A policy that lets only the job's own pods call its executors."""
     namespace = draft.pod["metadata"]["namespace"]
     return {
         "apiVersion": "networking.k8s.io/v1",

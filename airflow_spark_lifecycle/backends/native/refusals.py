@@ -65,7 +65,7 @@ _KNOWN_DRIVER_SETTINGS = (_APPLIED_TO_POD_OR_SERVICE + _READ_BY_RUNNING_DRIVER).
 
 
 def refuse_unsupported(conf: Conf, *, namespace: str) -> None:
-    """The error lists every unsupported property, so that they can all be fixed at once."""
+    """Raises one error that lists every unsupported property, so that they can all be fixed at once."""
     problems = [
         f"{described(key)} can't be honoured: {reason}."
         for key in sorted(conf)
@@ -79,7 +79,7 @@ def refuse_unsupported(conf: Conf, *, namespace: str) -> None:
 
 
 def unknown_settings_warning(conf: Conf) -> str | None:
-    """spark-submit would pass these on to the driver and build the same pod, so we do too. Most are typos."""
+    """A warning of driver settings that Spark doesn't have. Like spark-submit, we still pass them on."""
     unknown = [
         _DRIVER + key
         for key in with_prefix(conf, _DRIVER)

@@ -14,7 +14,7 @@ _VARIABLE = re.compile(r"\$[{(]?(\w+)")
 
 
 def escape_arguments(spec: Object) -> None:
-    """Bash still splits `spec.args` at spaces and reads quotes, as Stackable's examples need, but does nothing else."""
+    """Escapes `spec.args`. Bash still splits it at spaces and reads quotes, as Stackable's examples need."""
     arguments = spec.get("args")
     if not arguments or not isinstance(arguments, list) or not all(isinstance(each, str) for each in arguments):
         return  # The API server refuses any other type.

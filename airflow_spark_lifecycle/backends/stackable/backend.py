@@ -88,7 +88,7 @@ class Stackable(ManifestBackend):
         return f'spec.sparkConf["{PROPERTIES[name].key}"]' if is_heap else super().where_to_set(application, name)
 
     def read_status(self, application: Object) -> ApplicationStatus:
-        """The status is only a copy of the phase of whichever driver changed last."""
+        # The status is only a copy of the phase of whichever driver changed last.
         phase = dig(application, "status", "phase") or ""
         return ApplicationStatus(
             phase, _STAGES.get(phase, Stage.STARTING), result=_result(application, phase), deletes_driver=True

@@ -79,7 +79,7 @@ class StackableEditor(ManifestEditor):
             self._keep_operators_own(role, properties)
 
     def _keep_operators_own(self, role: str, added: Mapping[str, str]) -> None:
-        """Its class path has the job's extra jars, and its Java options the logging and the S3 trust store."""
+        """Keeps the operator's class path (the job's extra jars) and Java options (logging, the S3 trust store)."""
         conf = self.spec.get("sparkConf") or {}
         class_path, default, extra = (
             f"spark.{role}.{name}" for name in ("extraClassPath", "defaultJavaOptions", "extraJavaOptions")
@@ -106,7 +106,7 @@ class StackableEditor(ManifestEditor):
         yield from super().property_places()
 
     def value_at(self, place: Place, text: str, mover: SecretMover) -> str | None:
-        """The script that runs spark-submit has the variables of `spec.env`."""
+        # The script that runs spark-submit has the variables of `spec.env`.
         if "envOverrides" in place:
             return text
         env = {each.get("name"): each.get("value") for each in mappings_in(self.spec.get("env"))}
@@ -129,7 +129,7 @@ class StackableEditor(ManifestEditor):
         return merges_templates(self.manifest)
 
     def driver_container(self, template: Object) -> Object:
-        """The operator merges containers by name, so any other one is a sidecar."""
+        # The operator merges containers by name, so any other one is a sidecar.
         if super().driver_container(template).get("name") != (name := self._container_name("driver")):
             template["spec"]["containers"].append({"name": name})
         return super().driver_container(template)
@@ -144,5 +144,5 @@ class StackableEditor(ManifestEditor):
 
 
 def _quoted(text: str) -> str:
-    """For between bash's double quotes. The empty quotes keep Kubernetes from expanding `$(VAR)` before that."""
+    """Escapes text for bash's double quotes. The empty quotes keep Kubernetes from expanding `$(VAR)` before that."""
     return re.sub(r'[\\"$`]', r"\\\g<0>", text).replace("$(", '$""(')

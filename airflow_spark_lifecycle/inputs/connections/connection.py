@@ -23,12 +23,12 @@ class Connection:
 
     @property
     def base_type(self) -> str:
-        """A URI that was written for SQLAlchemy also names a driver, as in `mssql+pymssql://`."""
+        """The type without the driver that a URI for SQLAlchemy also names, as in `mssql+pymssql://`."""
         name = self.conn_type.partition("+")[0]
         return {"postgresql": "postgres", "s3": "aws"}.get(name, name)
 
     def variable(self, suffix: str) -> str:
-        """Such as `SALES_DB_USER` for the connection `sales-db`. A shell drops variables with any other characters."""
+        """Names a variable, such as `SALES_DB_USER` for `sales-db`. A shell drops one with other characters."""
         prefix = re.sub(r"[^A-Za-z0-9]", "_", self.conn_id).upper()
         return f"{'_' if prefix[0].isdigit() else ''}{prefix}_{suffix}"
 
@@ -42,7 +42,7 @@ class Connection:
         return "" if value is None else str(value).strip()
 
     def flag(self, key: str) -> bool | None:
-        """None if the extra says neither yes nor no."""
+        """Reads a yes or a no in the extra. None if it says neither."""
         text = self.option(key).lower()
         return True if re.fullmatch(TRUE, text) else False if re.fullmatch(FALSE, text) else None
 
@@ -55,7 +55,7 @@ class Connection:
 
 
 def parse_extra(text: str | None) -> dict[str, Any] | None:
-    """None if it is no JSON object. Airflow's `extra_dejson` takes that for an empty extra, and so loses every key."""
+    """Parses an extra. None if it is no JSON object, which Airflow's `extra_dejson` takes for an empty one."""
     try:
         extra = json.loads((text or "").strip() or "{}")
     except (ValueError, RecursionError):

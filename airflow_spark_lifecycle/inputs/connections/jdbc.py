@@ -17,7 +17,7 @@ def is_database(connection: Connection) -> bool:
 
 
 def database_values(connection: Connection) -> dict[str, str]:
-    """By the end of their variables' names."""
+    """The URL, the user and the password, by the end of their variables' names."""
     known, url_of = _DATABASES[connection.base_type]
     if connection.base_type == "mssql":  # Its drivers' keys are written in any case.
         connection = replace(connection, extra={key.lower(): value for key, value in connection.extra.items()})
@@ -61,7 +61,7 @@ def _mysql(connection: Connection) -> str:
 
 
 def _mysql_ssl_mode(connection: Connection) -> str:
-    """Airflow's hook has two clients, with different keys. The strictest wins."""
+    # Airflow's hook has two clients, with different keys. The strictest wins.
     mode, ssl = connection.option("ssl_mode").upper(), connection.extra.get("ssl")
     if mode == "VERIFY_IDENTITY" or connection.flag("ssl_verify_identity"):
         return "VERIFY_IDENTITY"

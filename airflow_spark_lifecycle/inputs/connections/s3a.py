@@ -29,7 +29,7 @@ _PODS_REGION = "${env.AWS_REGION:-us-east-1}"
 
 
 def aws_values(connection: Connection) -> dict[str, str]:
-    """By the end of their variables' names. The fields mean what they do to Airflow's Amazon provider."""
+    """The values by the end of their variables' names. The fields mean what they do to Airflow's Amazon provider."""
     connection.check(keys.AWS)
     option = connection.option
     pairs = [
@@ -61,7 +61,7 @@ def aws_values(connection: Connection) -> dict[str, str]:
 
 
 def check_not_meant_for_s3(connection: Connection) -> None:
-    """Airflow's S3 hook takes a connection of any type. Given only its fields, S3A would use other credentials."""
+    """Refuses an S3 connection of another type. Airflow's hook takes it, but S3A would use other credentials."""
     found = [key for key in ("endpoint_url", "aws_access_key_id", "role_arn") if connection.extra.get(key)]
     if found and connection.conn_type in ("", "generic"):
         raise connection.error(
@@ -71,7 +71,7 @@ def check_not_meant_for_s3(connection: Connection) -> None:
 
 
 def s3a_conf(connections: Sequence[Connection]) -> dict[str, str]:
-    """One connection is for every bucket. Of several, each is for the bucket that it names."""
+    """The S3A properties. One connection is for every bucket. Of several, each is for the bucket that it names."""
     if len(connections) == 1:
         return {f"spark.hadoop.fs.s3a.{key}": value for key, value in _settings(connections[0]).items()}
     conf, owners = dict[str, str](), dict[str, str]()
@@ -108,7 +108,7 @@ def _settings(connection: Connection) -> dict[str, str]:
 
 
 def _sts(connection: Connection) -> dict[str, str]:
-    """S3A can't build its client without a region, and takes a region only with a host other than the global one."""
+    """The host and region of STS. S3A needs a region, and takes one only with a host other than the global one."""
     region, url = connection.option("region_name"), connection.option("service_config", "sts", "endpoint_url")
     # Spark 4's S3A takes no URL here, and always uses HTTPS.
     if not (found := re.fullmatch(r"https://([^/?#@]+)/?", url or "https://sts.amazonaws.com")):

@@ -25,7 +25,7 @@ class SqlJob:
 
 
 def sql_files(name: str, sql_text: str) -> SqlJob:
-    """`name` is the SQL file's, for messages. `sql_text` is already rendered."""
+    """Makes the program for rendered SQL. `name` is the SQL file's, for messages."""
     name = PurePath(name).name
     statements = json.dumps(split_statements(name, sql_text), ensure_ascii=False).encode(errors="surrogatepass")
     # As a literal, a file with many tabs or backslashes would outgrow its Secret.

@@ -61,7 +61,7 @@ def main(name: str, statements: Sequence[tuple[int, str]]) -> None:
 
 
 def opening(text: str) -> str:
-    """Up to the first string, since that may be a secret, and half of one can't be masked."""
+    """A statement's start, up to the first string: that may be a secret, and half of one can't be masked."""
     words = " ".join(text.split())
     shown = words.partition("'")[0].partition('"')[0][:70]
     return shown if shown == words else f"{shown.rstrip()} ..."

@@ -22,7 +22,7 @@ _ROLES: tuple[Role, ...] = ("executor", "driver")
 
 
 def advise(run: MeasuredRun) -> list[Advice]:
-    """At most one piece of each kind, with what averts a failure first. All of it can be applied at once."""
+    """Gives at most one piece of each kind, with what averts a failure first. All of it can be applied at once."""
     shortages = {role: more_memory(run, role) for role in _ROLES}
     found = list(shortages.values())
     if (complete := CompleteRun.of(run)) is not None:

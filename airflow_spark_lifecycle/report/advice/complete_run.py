@@ -33,7 +33,7 @@ class CompleteRun:
 
     @property
     def task_role(self) -> Role:
-        """In local mode the driver runs the tasks."""
+        # In local mode the driver runs the tasks.
         return "driver" if self.metrics.executors is None else "executor"
 
     @property
@@ -43,7 +43,7 @@ class CompleteRun:
 
     @property
     def doubled_heap(self) -> dict[str, str]:
-        """Every rule that asks for a larger heap asks for this one, so that they agree."""
+        """The properties for twice the heap. Every rule that asks for a larger heap uses them, so that they agree."""
         return properties(self.task_role, {"heap": 2 * self.task_heap_mib}) if self.task_heap_mib else {}
 
     @property
@@ -80,7 +80,7 @@ class CompleteRun:
         return int(self.number(key, default))
 
     def size_mib(self, key: str, default: int) -> int:
-        """For a property whose plain number is in bytes."""
+        """Reads a size in MiB, from a property whose plain number is in bytes."""
         try:
             return parse_size(self.metrics.settings[key], default_unit="b")
         except (KeyError, ValueError):
@@ -102,7 +102,7 @@ class CompleteRun:
 
     @property
     def cost_of_doubled_heap(self) -> str:
-        """The larger pods may cost more than the shorter run saves."""
+        """Says what the larger pods cost, which may be more than the shorter run saves."""
         pod, usage = self.run.pod_of(self.task_role), self.run.usage_of(self.task_role)
         added_mib = pod.with_size("heap", 2 * pod.heap).total - pod.total if pod else self.task_heap_mib
         share = self.share_of_cost(self.cost(0, added_mib, usage.pod_seconds))

@@ -65,7 +65,7 @@ def _is_idle(complete: CompleteRun) -> bool:
 
 
 def _delay(complete: CompleteRun, slots: int) -> float:
-    """Only the times when more tasks ran than that would take longer."""
+    """The seconds that the run would lose with so many slots. Only times with more tasks than that take longer."""
     return sum(max(0, level.task_seconds / slots - level.seconds) for level in complete.metrics.concurrency)
 
 
@@ -80,7 +80,7 @@ def _smallest(complete: CompleteRun, now: _Size) -> _Size:
 
 
 def _for_python(complete: CompleteRun, now: _Size) -> int:
-    """Each of fewer executors runs more tasks at once, and each task has a Python worker of its own."""
+    """The fewest executors with room for Python. Fewer each run more tasks, and each task has a worker of its own."""
     peaks, pod = complete.metrics.executors, complete.run.pod_of("executor")
     if peaks is None or pod is None or not peaks.peak_workers_mib:
         return 1

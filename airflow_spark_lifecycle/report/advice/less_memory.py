@@ -22,7 +22,7 @@ _WARM_UP_SECONDS = 20
 
 
 def less_memory(complete: CompleteRun, role: Role, idle: Advice | None) -> Advice | None:
-    """`idle` is the advice on idle cores, after which each executor may have more to hold."""
+    """Advises a smaller pod. `idle` is the advice on idle cores, after which each executor may have more to hold."""
     peaks, pod = complete.run.peaks_of(role), complete.run.pod_of(role)
     if peaks is None or pod is None or not peaks.peak_heap_mib or _may_need_it_all(complete, role):
         return None
@@ -80,7 +80,7 @@ def _may_need_it_all(complete: CompleteRun, role: Role) -> bool:
 
 
 def _heap_needed(peaks: Memory, role: Role) -> float:
-    """Never less than the peak: it may be mostly garbage, but nothing shows that no task needed it for a moment."""
+    # Never less than the peak: it may be mostly garbage, but nothing shows that no task needed it for a moment.
     peak = peaks.peak_heap_mib or 0
     if role == "driver":
         return _MARGIN * peak
@@ -93,13 +93,13 @@ def _heap_needed(peaks: Memory, role: Role) -> float:
 
 
 def _outside_heap_needed(peaks: Memory, more_tasks: float) -> float:
-    """Python may have lived in the part of a large heap that the JVM never touched."""
+    # Python may have lived in the part of a large heap that the JVM never touched.
     resident = peaks.peak_jvm_resident_mib or peaks.peak_resident_mib or 0
     jvm = max((peaks.peak_jvm_off_heap_mib or 0) + _UNCOUNTED_MIB, resident - (peaks.peak_heap_mib or 0))
     return _SMALL_MARGIN * jvm + _MARGIN * (peaks.peak_workers_mib or 0) * more_tasks
 
 
 def _with_overhead(pod: PodMemory, needed: int) -> PodMemory:
-    """An overhead that follows the heap is left to do so, if that gives enough."""
+    """Gives the pod the overhead that it needs. One that follows the heap is left to do so, if that gives enough."""
     needed = max(needed, pod.least_overhead, int(_LEAST_OVERHEAD_SHARE * pod.heap))
     return pod if needed <= pod.overhead <= 2 * needed else pod.with_size("overhead", round_up(needed))

@@ -72,5 +72,5 @@ def _shortage(run: MeasuredRun, role: Role) -> tuple[str, list[Part], dict[str, 
 
 
 def _doubled(pod: PodMemory, part: Part) -> int:
-    """As in a relaunch."""
+    # As in a relaunch.
     return 2 * pod.heap if part == "heap" else round_up(2 * max(pod.overhead, pod.least_overhead))

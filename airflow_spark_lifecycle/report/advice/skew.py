@@ -21,7 +21,7 @@ def is_skewed(stage: Stage) -> bool:
 
 def skew(complete: CompleteRun) -> Advice | None:
     def excess(stage: Stage) -> float:
-        """With even tasks, every slot would be busy until the end."""
+        """The seconds that even tasks would save, with every slot busy until the end."""
         even = max(stage.median_task_seconds, stage.task_seconds / min(complete.slots, stage.tasks))
         waited = min(stage.seconds, stage.longest_task_seconds + _start_of_longest(stage, complete.slots))
         return max(0, waited - even)
@@ -54,7 +54,7 @@ def skew(complete: CompleteRun) -> Advice | None:
 
 
 def _start_of_longest(stage: Stage, slots: int) -> float:
-    """At the latest, after all the others. The rest of a stage's time went into waiting for executors."""
+    """When the longest task began at the latest: after all the others. Any other time was a wait for executors."""
     return max(0, stage.task_seconds - stage.longest_task_seconds) / slots
 
 

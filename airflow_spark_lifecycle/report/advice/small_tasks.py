@@ -72,7 +72,7 @@ def _enough(complete: CompleteRun, stage: Stage) -> int:
 
 
 def _fewer_tasks(complete: CompleteRun, stage: Stage, enough: int) -> dict[str, str]:
-    """There is no property if the job's code, or the number of its files, sets the number."""
+    """The property that gives the stage fewer tasks. None does if the job's code, or its files, set the number."""
     if _is_shuffle(stage) and stage.tasks == complete.count("spark.sql.shuffle.partitions", 200):
         return {"spark.sql.shuffle.partitions": str(enough)}
     if stage.tasks == complete.count("spark.default.parallelism", 0):

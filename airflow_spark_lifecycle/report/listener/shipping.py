@@ -77,7 +77,7 @@ def in_manifest(builder: SparkApplicationBuilder) -> SparkApplicationBuilder:
 
 
 def _properties(conf: Mapping[str, str]) -> dict[str, str]:
-    """Ours come last, so that the job finds its own classes first."""
+    # Ours come last, so that the job finds its own classes first.
     listeners = [each for each in split(conf.get(LISTENERS, "")) if each != listener.CLASS_NAME]
     class_path = [conf.get(CLASS_PATH, "").strip(), f"{SHIPPED_FILES_DIR}/{_FILE_NAME}"]
     return {
@@ -98,7 +98,7 @@ def _with_jar(files: Mapping[str, bytes]) -> dict[str, bytes]:
 
 
 def _check_version(version: str) -> None:
-    """A version that isn't known is taken for a recent one."""
+    # A version that isn't known is taken for a recent one.
     release = re.match(r"v?(\d{1,3})\.(\d{1,3})", version)
     if release and (int(release[1]), int(release[2])) < _OLDEST_SPARK:
         raise CannotShip("It needs Spark {}.{} or later, and the job names {}.".format(*_OLDEST_SPARK, release[0]))
