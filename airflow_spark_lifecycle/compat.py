@@ -52,29 +52,21 @@ else:
     from airflow.utils.log.secrets_masker import mask_secret as _mask_secret
 
 if TYPE_CHECKING or AIRFLOW_VERSION >= (3, 2):
+    import airflow.sdk.exceptions as _exceptions
     from airflow.sdk.configuration import conf
-    from airflow.sdk.exceptions import (
-        AirflowException,
-        AirflowFailException,
-        AirflowNotFoundException,
-        AirflowRescheduleException,
-        AirflowSensorTimeout,
-        AirflowSkipException,
-        AirflowTaskTimeout,
-    )
     from airflow.sdk.observability.stats import Stats
 else:
+    import airflow.exceptions as _exceptions
     from airflow.configuration import conf
-    from airflow.exceptions import (
-        AirflowException,
-        AirflowFailException,
-        AirflowNotFoundException,
-        AirflowRescheduleException,
-        AirflowSensorTimeout,
-        AirflowSkipException,
-        AirflowTaskTimeout,
-    )
     from airflow.stats import Stats
+
+AirflowException = _exceptions.AirflowException
+AirflowFailException = _exceptions.AirflowFailException
+AirflowNotFoundException = _exceptions.AirflowNotFoundException
+AirflowRescheduleException = _exceptions.AirflowRescheduleException
+AirflowSensorTimeout = _exceptions.AirflowSensorTimeout
+AirflowSkipException = _exceptions.AirflowSkipException
+AirflowTaskTimeout = _exceptions.AirflowTaskTimeout
 
 TRIGGERS_HAVE_ON_KILL = hasattr(BaseTrigger, "on_kill")
 """True from Airflow 3.3. Older versions only call `cleanup` on a cancelled trigger."""

@@ -1,12 +1,13 @@
-"""Creates an application and the objects that it needs, and says why the API server refused one."""
+"""Creates an application and the objects that it needs, and says what has its name or why it was refused."""
 
 from __future__ import annotations
 
 import asyncio
 import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from enum import Enum, auto
 
 from airflow_spark_lifecycle.backends.protocol import Submission
 from airflow_spark_lifecycle.errors import ManifestError, SubmissionError
@@ -21,14 +22,21 @@ from airflow_spark_lifecycle.kube.api_errors import (
 from airflow_spark_lifecycle.kube.backoff import Backoff
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.resources import (
+    PODS,
     SECRETS,
     Object,
     Ref,
     Resource,
+    is_deleting,
 )
+from airflow_spark_lifecycle.lifecycle import api
+from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog
 from airflow_spark_lifecycle.masking import redact, secrets_in
 from airflow_spark_lifecycle.model import metadata_keys, start_problems
+from airflow_spark_lifecycle.model.application import Application
+from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry
+from airflow_spark_lifecycle.model.wait_spec import ApplicationRef
 
 # How long a cancelled create may still take. Airflow kills a task five seconds after asking it to end.
 _IN_FLIGHT_SECONDS = 2
@@ -115,3 +123,44 @@ def _secret_values(resource: Resource, body: Object) -> list[str]:
         return []
     encoded = [value for value in (body.get("data") or {}).values() if value]
     return [*encoded, *(base64.b64decode(value).decode(errors="replace") for value in encoded)]
+
+
+class Holder(Enum):
+    NOBODY = auto()
+    LEAVING = auto()
+    """It is being deleted, or is this task's own, which the next list will show."""
+
+
+async def holder_of_name(
+    client: Client, request: SubmitRequest, name: str, has_recorded: Callable[[Application], bool]
+) -> Holder | Application:
+    """Finds what has a name with `random_name_suffix=False`. An application that it returns may be removed."""
+    backend = request.builder.backend
+    drivers = await client.list(PODS, request.namespace, backend.drivers_of(name))
+    holder = await api.get_application(client, ApplicationRef(backend.resource.api_version, request.namespace, name))
+    if holder is None:
+        if staying := [pod["metadata"]["name"] for pod in drivers if not is_deleting(pod)]:
+            raise Conflict(f"driver {staying[0]} of an earlier application by that name is still there")
+        return Holder.LEAVING if drivers else Holder.NOBODY
+    task = _task_of(holder, request.this_try, has_recorded)
+    is_deleted_hand_over = holder.deleting and holder.held and holder.origin and holder.origin.handed_over
+    if task is not None and (holder.is_kept or is_deleted_hand_over):
+        return holder
+    if not holder.deleting and (task is None or task.key != request.origin.task.key):
+        raise SubmissionError(
+            f"The name {name} is taken by {f'task {task}' if task else 'an application that is not ours'}. "
+            "Use another name, or set random_name_suffix=True."
+        )
+    return Holder.LEAVING
+
+
+def _task_of(
+    application: Application, this_try: TaskTry, has_recorded: Callable[[Application], bool]
+) -> TaskIdentity | None:
+    """The task that submitted the application, if it is one of this Airflow."""
+    task = application.origin.task if application.origin else None
+    if task is None or task.deployment_id != this_try.task.deployment_id:
+        return None
+    if task.key == this_try.task.key and not application.is_kept:
+        return task if this_try.owns(application.submission, application.try_token) else None
+    return task if has_recorded(application) else None

@@ -29,8 +29,14 @@ from airflow_spark_lifecycle.kube.resources import (
 )
 from airflow_spark_lifecycle.lifecycle import api, rbac
 from airflow_spark_lifecycle.lifecycle.cleanup import clean_up_application
-from airflow_spark_lifecycle.lifecycle.create import MayExist, create_application, create_dependent, launch
-from airflow_spark_lifecycle.lifecycle.exact_name import Holder, holder_of_name
+from airflow_spark_lifecycle.lifecycle.create import (
+    Holder,
+    MayExist,
+    create_application,
+    create_dependent,
+    holder_of_name,
+    launch,
+)
 from airflow_spark_lifecycle.lifecycle.monitor import Monitor
 from airflow_spark_lifecycle.lifecycle.submit_request import LaterLaunch, SubmitRequest
 from airflow_spark_lifecycle.lifecycle.task_log import SILENT, TaskLog

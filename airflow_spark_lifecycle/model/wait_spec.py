@@ -43,17 +43,11 @@ class JobOptions:
 
     @classmethod
     def from_json(cls, data: Json) -> JobOptions:
-        def seconds(key: str) -> float | None:
-            return None if data.get(key) is None else float(data[key])
-
-        return cls(
-            startup_seconds=seconds("startup_seconds"),
-            queue_seconds=seconds("queue_seconds"),
-            exit_seconds=seconds("exit_seconds"),
-            connections=tuple(map(str, data.get("connections") or ())),
-            spark_metrics=bool(data.get("spark_metrics")),
-            **{flag: bool(data.get(flag)) for flag in ("hold", "keep_succeeded", "keep_failed", "force_delete")},
-        )
+        limits = ("startup_seconds", "queue_seconds", "exit_seconds")
+        flags = ("hold", "keep_succeeded", "keep_failed", "force_delete", "spark_metrics")
+        read: Json = {key: float(data[key]) for key in limits if data.get(key) is not None}
+        read |= {key: bool(data.get(key)) for key in flags}
+        return cls(connections=tuple(map(str, data.get("connections") or ())), **read)
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,7 +30,7 @@ from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, JobOptions, 
 from airflow_spark_lifecycle.relaunch import NoRelaunch, not_relaunched, of_launch, request_after
 from airflow_spark_lifecycle.spark.pod_memory import parse_size
 from airflow_spark_lifecycle.tasks import results, saved
-from airflow_spark_lifecycle.tasks.labels import task_labels
+from airflow_spark_lifecycle.tasks.lineage import task_labels
 from airflow_spark_lifecycle.tasks.store import identity_of
 from airflow_spark_lifecycle.tasks.submission import submit
 from airflow_spark_lifecycle.tasks.waiting import Job, WaitingTask

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -26,7 +26,6 @@ from airflow_spark_lifecycle.kube.resources import SECRETS
 from airflow_spark_lifecycle.masking import secrets_in
 from airflow_spark_lifecycle.migration import arguments as legacy_args
 from airflow_spark_lifecycle.model import names
-from airflow_spark_lifecycle.operators import default_args
 from airflow_spark_lifecycle.operators.base import PreparedJob, SubmittingOperator
 from airflow_spark_lifecycle.parsing.limits import check_limits
 from airflow_spark_lifecycle.report.listener import shipping
@@ -95,14 +94,15 @@ class JobInputsOperator(SubmittingOperator):
                 check_limits(value, name)
 
     def _remember_default_args(self, defaults: Mapping[str, Any] | None, **arguments: Any) -> None:
+        # Other operators have arguments called `image` and `files`, and may be the ones that are meant.
         shared = legacy_args.from_default_args(arguments, defaults)
         self._shared_defaults = {name: arguments[name] for name in shared if arguments[name]}
 
     def _check_default_files(self) -> None:
         """Drops `files` that are meant for a mail. Call it before rendering, which hides where they came from."""
         if (files := self._shared_defaults.get("files")) and self.files == path_as_text(files):
-            mail = default_args.task_that_mails(files, dag.tasks if (dag := self.get_dag()) else ())
-            self._files_warning = default_args.files_warning(mail)
+            mail = _task_that_mails(files, dag.tasks if (dag := self.get_dag()) else ())
+            self._files_warning = _files_warning(mail)
             if mail is not None:
                 self.files = None
 
@@ -112,7 +112,7 @@ class JobInputsOperator(SubmittingOperator):
             self.log.warning("%s", self._files_warning)
         other = conf.get(IMAGE) or profile.image or profile.conf.get(IMAGE)
         if "image" in self._shared_defaults and self.image and other and other != self.image:
-            self.log.warning("%s", default_args.replacing_warning("image", f"the job's other image, {other}"))
+            self.log.warning("%s", replacing_warning("image", f"the job's other image, {other}"))
 
     def _render_inputs(self, renderer: compat.Renderer) -> None:
         def rendered(value: Any) -> Any:
@@ -217,3 +217,32 @@ async def _try_a_secret(cluster: Cluster, namespace: str) -> None:
         raise CannotShip(f"Its jar travels in a Secret, and creating one failed in a dry run: {error}") from None
     except TimeoutError:
         raise CannotShip("Its jar travels in a Secret, and the API server didn't answer a dry run of one.") from None
+
+
+def replacing_warning(argument: str, replaced: str) -> str:
+    return (
+        f"{argument} comes from default_args, and replaces {replaced}. "
+        f"If it is meant for other tasks, give this one {argument}=None."
+    )
+
+
+def _files_warning(mail_task_id: str | None) -> str:
+    if mail_task_id is None:
+        return "files comes from default_args, and goes to the job. If it is for other tasks, give this one files=None."
+    return (
+        f"Ignoring files in default_args: they are the attachments of task {mail_task_id}. "
+        "If the job needs them too, give this task a list of its own."
+    )
+
+
+def _task_that_mails(files: Any, tasks: Iterable[Any]) -> str | None:
+    """The id of an EmailOperator that attaches these files. It is known by name, as its provider may be missing."""
+    for task in tasks:
+        is_mapped = hasattr(task, "partial_kwargs")
+        classes = getattr(task.operator_class if is_mapped else type(task), "__mro__", ())
+        if any(each.__name__ == "EmailOperator" for each in classes):
+            # A mapped task gets its default_args only when it runs.
+            attached = task.partial_kwargs.get("files", files) if is_mapped else getattr(task, "files", None)
+            if attached is files:
+                return str(task.task_id)
+    return None

@@ -22,12 +22,12 @@ from airflow_spark_lifecycle.migration import arguments as legacy_args
 from airflow_spark_lifecycle.migration import members
 from airflow_spark_lifecycle.migration.task import LegacyTask
 from airflow_spark_lifecycle.model.stored import FORMAT_VERSION
-from airflow_spark_lifecycle.operators import default_args
 from airflow_spark_lifecycle.operators.base import PreparedJob
+from airflow_spark_lifecycle.operators.job_inputs import replacing_warning
 from airflow_spark_lifecycle.operators.manifest_source import ManifestOperator
 from airflow_spark_lifecycle.parsing.editing import section
 from airflow_spark_lifecycle.tasks import lineage
-from airflow_spark_lifecycle.tasks.labels import task_labels
+from airflow_spark_lifecycle.tasks.lineage import task_labels
 
 _CONNECTION_KEY = "spark_lifecycle_connection"
 _CONNECTION_SETTINGS = ("in_cluster", "config_file", "cluster_context")
@@ -188,7 +188,7 @@ class SparkApplicationOperator(LegacyTask, ManifestOperator):
                 self._reject(name, f"{name} is for Kubeflow applications. For a {api_version}, use the manifest.")
                 continue
             if name in self._from_default_args and dig(manifest, *path) not in (None, "", value):
-                self.log.warning("%s", default_args.replacing_warning(name, f"the manifest's {'.'.join(path)}"))
+                self.log.warning("%s", replacing_warning(name, f"the manifest's {'.'.join(path)}"))
             section(manifest, *path[:-1])[path[-1]] = value
 
     def _reject(self, argument: str, problem: str) -> None:

@@ -22,7 +22,7 @@ from airflow_spark_lifecycle.operators.base import PreparedJob
 from airflow_spark_lifecycle.operators.job_inputs import JobInputsOperator, path_as_text
 from airflow_spark_lifecycle.spark.values import CommaList, Scalar
 from airflow_spark_lifecycle.tasks import lineage
-from airflow_spark_lifecycle.tasks.labels import task_labels
+from airflow_spark_lifecycle.tasks.lineage import task_labels
 
 _NO_YARN = "the job runs on Kubernetes, not on YARN"
 _WATCHED = "the driver is always watched through the Kubernetes API"

@@ -19,7 +19,7 @@ from airflow_spark_lifecycle.model.stored import decode, encode
 from airflow_spark_lifecycle.model.task_variable import TaskVariable, variable_key
 from airflow_spark_lifecycle.model.wait_spec import CLEARED, DELETED
 from airflow_spark_lifecycle.sweeper.plan import TaskRow
-from airflow_spark_lifecycle.sweeper_process.variables import IS_ACTIVE, IS_OF_A_TASK, UNREACHABLE_KEY
+from airflow_spark_lifecycle.sweeper_process.idle import IS_ACTIVE, IS_OF_A_TASK, UNREACHABLE_KEY
 
 _EXPIRY_SECONDS = 3600
 _DESCRIPTION = "The scheduler can't clean up after Spark tasks here, so a triggerer tries."

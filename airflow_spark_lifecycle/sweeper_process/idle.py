@@ -7,12 +7,17 @@ import sys
 import time
 
 import sqlalchemy
+from sqlalchemy import column, func
 from sqlalchemy.pool import NullPool
 
+from airflow_spark_lifecycle.model.metadata_keys import KEPT_OUTCOME_DESCRIPTION, VARIABLE_PREFIX
 from airflow_spark_lifecycle.sweeper_process.parent import follow_parent
-from airflow_spark_lifecycle.sweeper_process.variables import IS_ACTIVE, UNREACHABLE_KEY
 
 _PAUSE_SECONDS, _PAUSE_AFTER_CRASH_SECONDS = 10, 30
+UNREACHABLE_KEY = "spark_lifecycle_sweeper_problem"
+"""It exists while the scheduler's sweeper can't reach a namespace. A triggerer's then sweeps too."""
+IS_OF_A_TASK = column("key").startswith(VARIABLE_PREFIX)
+IS_ACTIVE = IS_OF_A_TASK & ~func.coalesce(column("description"), "").startswith(KEPT_OUTCOME_DESCRIPTION)
 
 
 def main(component: str, parent: str) -> None:

@@ -1,4 +1,4 @@
-"""Tells Spark's OpenLineage listener which task runs it, and where to send events."""
+"""Says which task runs a job: in its pods' labels, and to Spark's OpenLineage listener."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+from airflow_spark_lifecycle import compat
 from airflow_spark_lifecycle.compat import conf, mask_secret
 from airflow_spark_lifecycle.masking import secrets_in
 
@@ -41,3 +42,16 @@ def spark_properties(
 
 def _is_set(option: str) -> bool:
     return bool(conf.getboolean("openlineage", option, fallback=False))
+
+
+def task_labels(ti: Any) -> dict[str, str]:
+    """The pod labels that `SparkKubernetesOperator` sets. Dashboards and network policies select on them."""
+    # This loads the Kubernetes clients, which is too slow to do whenever a DAG file is parsed.
+    from airflow.providers.cncf.kubernetes.pod_generator import make_safe_label_value
+
+    labels = {name: getattr(ti, name) for name in ("dag_id", "task_id", "run_id", "try_number")}
+    if (map_index := compat.map_index_of(ti)) >= 0:
+        labels["map_index"] = map_index
+    # An id with no ASCII letter or digit would come back as "-" and a hash, which is no valid label.
+    safe = {name: make_safe_label_value(str(value)).lstrip("-") for name, value in labels.items()}
+    return {**safe, "spark_kubernetes_operator": "True"}

@@ -8,6 +8,7 @@ from typing import Any
 
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.inputs.connections.keys import FALSE, TRUE, Keys
+from airflow_spark_lifecycle.kube.resources import dig
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -34,9 +35,7 @@ class Connection:
 
     def option(self, *path: str) -> str:
         """The text at this path in the extra, or an empty one."""
-        value: Any = self.extra
-        for key in path:
-            value = value.get(key) if isinstance(value, Mapping) else None
+        value = dig(dict(self.extra), *path)
         if isinstance(value, Mapping | list):
             raise self.error(f"{'.'.join(path)} in its extra must be a string.")
         return "" if value is None else str(value).strip()
