@@ -8,12 +8,11 @@ from collections.abc import Iterable
 from airflow_spark_lifecycle.cli.roles import Account
 from airflow_spark_lifecycle.kube.api_errors import Forbidden, NoSuchResource, NotFound
 from airflow_spark_lifecycle.kube.client import Client
-from airflow_spark_lifecycle.kube.permissions import Permission
+from airflow_spark_lifecycle.kube.permissions import ACCESS_REVIEWS, Permission
 from airflow_spark_lifecycle.kube.resources import Resource, dig
 
 SERVICE_ACCOUNTS = Resource("v1", "serviceaccounts", "ServiceAccount")
 REVIEWS = Resource("authorization.k8s.io/v1", "subjectaccessreviews", "SubjectAccessReview")
-_OWN_REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview")
 _OWN_IDENTITY = Resource("authentication.k8s.io/v1", "selfsubjectreviews", "SelfSubjectReview")
 
 
@@ -31,15 +30,11 @@ async def may(client: Client, namespace: str | None, resource: Resource, *verbs:
     return not await missing_for(client, None, namespace, Permission.on(resource, *verbs))
 
 
-async def may_do_everything(client: Client, namespace: str) -> bool:
-    return not await missing_for(client, None, namespace, [Permission("*", "*", "*")])
-
-
 async def missing_for(
     client: Client, account: Account | None, namespace: str | None, wanted: Iterable[Permission]
 ) -> list[Permission]:
     """The permissions that the account lacks. With no account, those that these credentials lack."""
-    kind, subject = _OWN_REVIEWS, {}
+    kind, subject = ACCESS_REVIEWS, {}
     if account is not None:
         groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{account.namespace}"]
         kind, subject = REVIEWS, {"user": account.user, "groups": groups}

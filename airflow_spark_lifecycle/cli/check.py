@@ -15,6 +15,7 @@ from airflow_spark_lifecycle.cli.connection import Connection, connect, has_kube
 from airflow_spark_lifecycle.cli.findings import Finding, report
 from airflow_spark_lifecycle.kube.client import Client
 from airflow_spark_lifecycle.kube.cluster import Cluster
+from airflow_spark_lifecycle.kube.permissions import Permission
 from airflow_spark_lifecycle.kube.resources import NAMESPACES, Request
 from airflow_spark_lifecycle.sweeper.inventory import is_served
 
@@ -52,7 +53,7 @@ class _Checks:
         # Unlike /version, discovery is refused to someone with no credentials.
         await self._client.request(Request("GET", "/api"))
         user = await accounts.own_user(self._client)
-        is_admin = await accounts.may_do_everything(self._client, self._namespace)
+        is_admin = not await accounts.missing_for(self._client, None, self._namespace, [Permission("*", "*", "*")])
         # A kubeconfig's path or plugin can lead an administrator to their own credentials, even in a connection.
         own_parts = frozenset[str]() if is_admin else self._own_parts(user)
         caller = Caller(user, is_admin, own_parts, self._is_from_connection)
@@ -116,12 +117,10 @@ class _Checks:
             return await check_operator(self._client, operator, self._namespace, self._args.timeout)
 
         # An error in one must not cut short another's clean-up.
-        findings = []
-        for result in await asyncio.gather(*map(check, self._operators), return_exceptions=True):
-            if isinstance(result, BaseException):
-                raise result
-            findings.append(result)
-        return findings
+        results = await asyncio.gather(*map(check, self._operators), return_exceptions=True)
+        if errors := [each for each in results if isinstance(each, BaseException)]:
+            raise errors[0]
+        return [each for each in results if isinstance(each, Finding)]
 
     async def _accounts(self, operators: list[ManifestBackend], caller: Caller) -> list[Finding]:
         releases, skip = await helm_chart.find_releases(self._client), self._args.skip

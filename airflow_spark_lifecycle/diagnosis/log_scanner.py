@@ -30,7 +30,7 @@ _TASKS_OWN_ERROR = re.compile(r"Lost task .{1,300}? executor \w+\): (?!TaskKille
 _JVM_EXCEPTION = re.compile(r"(?:[a-z]\w*+\.)++[A-Z][\w$]*+(?::|$)")
 _OTHER_THREAD = re.compile(r'Exception ignored |Exception in thread (?!"main" )')
 _FROM_LAUNCHER = re.compile(r"WARNING: Using incubator |Using Spark's default log4j |Files \S+ from \S+ to ")
-_PYTHON_RECORD = re.compile(
+PYTHON_RECORD = re.compile(
     r"(?:[\[\d][^A-Za-z]{8,40}(?:[\w.]{1,100}+[ |:-]++)?)?\[?(DEBUG|INFO|WARNING|ERROR|CRITICAL)\b"
 )
 _SAYS_NOTHING = re.compile(
@@ -46,10 +46,6 @@ _HAS_ERROR_CLASS = re.compile(
 _API_ANSWER = re.compile(r"^(io\.fabric8\.\S+ )Failure executing: .*? Message: (.*?)(?: Received status:|$).*")
 
 _TEXT_LIMIT, _LOSSES_KEPT = 2000, 3
-
-
-def is_python_record(line: str) -> bool:
-    return _PYTHON_RECORD.match(line) is not None
 
 
 class LogScanner:
@@ -132,7 +128,7 @@ class LogScanner:
             self._trace = self._open = None
 
     def _read_output(self, line: str) -> None:
-        logged = _PYTHON_RECORD.match(line)
+        logged = PYTHON_RECORD.match(line)
         if logged and logged[1] in ("DEBUG", "INFO"):
             return  # Py4J logs these as Python exits.
         if _OTHER_THREAD.match(line):
@@ -146,7 +142,7 @@ class LogScanner:
         if line.startswith(JVM_MAIN) and "SparkUserAppException" in line:
             self._other = Trace(line, goes_on=False)  # It only repeats Python's exit code.
         elif line == TRACEBACK or line.startswith(JVM_MAIN) or is_syntax_error:
-            is_logged = bool(self._output and _PYTHON_RECORD.match(self._output))
+            is_logged = bool(self._output and PYTHON_RECORD.match(self._output))
             self._trace = self._open = Trace(line, is_logged=is_logged)
             self._output = None
         elif line.strip() and not line.startswith((" ", "\t")) and not _FROM_LAUNCHER.match(line):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from airflow_spark_lifecycle.diagnosis.findings import LogFindings
-from airflow_spark_lifecycle.diagnosis.log_scanner import LogScanner, is_python_record
+from airflow_spark_lifecycle.diagnosis.log_scanner import PYTHON_RECORD, LogScanner
 from airflow_spark_lifecycle.diagnosis.stack_trace import JVM_MAIN, TRACEBACK
 from airflow_spark_lifecycle.masking import redact
 from airflow_spark_lifecycle.model.stored import Time, after
@@ -99,4 +99,4 @@ class DriverActivity:
 def _goes_on(line: str, written_at: Time | None, traceback_at: Time) -> bool:
     """Whether the job wrote this line after a traceback, which it must then have handled."""
     is_later = written_at is not None and written_at > after(traceback_at, _TRACEBACK_SECONDS)
-    return is_later or (is_python_record(line) and "py4j" not in line)
+    return is_later or (PYTHON_RECORD.match(line) is not None and "py4j" not in line)

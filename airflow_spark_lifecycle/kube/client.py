@@ -25,9 +25,8 @@ from airflow_spark_lifecycle.kube.api_errors import (
     Unauthorized,
     Unavailable,
 )
-from airflow_spark_lifecycle.kube.backoff import Backoff
+from airflow_spark_lifecycle.kube.backoff import Backoff, OutageReporter
 from airflow_spark_lifecycle.kube.concurrency import TimeSlicer
-from airflow_spark_lifecycle.kube.outage import OutageReporter
 from airflow_spark_lifecycle.kube.resources import EVERYTHING, Object, Ref, Request, Resource, Selector
 from airflow_spark_lifecycle.kube.transport import Transport
 

@@ -11,7 +11,7 @@ from airflow_spark_lifecycle.kube.concurrency import SingleFlight
 from airflow_spark_lifecycle.kube.resources import Object, Resource, dig
 
 _RULES_REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectrulesreviews", "SelfSubjectRulesReview")
-_ACCESS_REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview")
+ACCESS_REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview")
 _GRANT_CACHE_SECONDS = 600
 # Long enough that a thousand triggers don't each ask; short enough that a corrected Role is soon noticed.
 _DENIAL_CACHE_SECONDS = 10
@@ -77,4 +77,4 @@ class Permissions:
 
     async def _allowed(self, namespace: str, permission: Permission) -> bool:
         body = {"spec": {"resourceAttributes": permission.attributes(namespace)}}
-        return bool(dig(await self._client.create(_ACCESS_REVIEWS, None, body), "status", "allowed"))
+        return bool(dig(await self._client.create(ACCESS_REVIEWS, None, body), "status", "allowed"))

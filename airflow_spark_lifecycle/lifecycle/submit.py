@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from airflow_spark_lifecycle.backends.native.gate import scheduler_warning
+from airflow_spark_lifecycle.backends.native.backend import scheduler_warning
 from airflow_spark_lifecycle.backends.protocol import Backend
 from airflow_spark_lifecycle.backends.registry import NATIVE, operators_with, vendors_build_of, versions_of
 from airflow_spark_lifecycle.errors import SubmissionError, Superseded

@@ -167,11 +167,10 @@ def _with_live_driver(observed: ObservedState, driver: Driver, options: JobOptio
     is_gated_by_us = driver.waiting is not None and driver.waiting.message == metadata_keys.LAUNCH_GATE
     queued = driver.scheduled_at is None and not is_gated_by_us
     since = driver.scheduled_at or driver.created_at
-    if options.startup_seconds is not None and (
-        verdict := _failing_start(observed, driver, since, options.startup_seconds)
-    ):
+    startup = options.startup_seconds
+    if startup is not None and (verdict := _failing_start(observed, driver, since, startup)):
         return verdict
-    seconds = options.queue_seconds if queued else options.startup_seconds
+    seconds = options.queue_seconds if queued else startup
     limit = None if seconds is None else after(since, seconds)
     if limit is None or observed.now < limit:
         grace_ends = _grace_ends(observed, driver, since)
@@ -201,9 +200,8 @@ def _failing_start(observed: ObservedState, driver: Driver, since: Time, startup
     relevant = [event for event in (events.items if events else ()) if event.container or (event.at or due) >= recent]
     # The Secret with the job's files comes after the application, and an outage can make it minutes late.
     own_files = names.files_secret(observed.target.submission or "")
-    if problem := start_problems.start_problem(
-        driver.waiting, [event for event in relevant if own_files not in event.message]
-    ):
+    relevant = [event for event in relevant if own_files not in event.message]
+    if problem := start_problems.start_problem(driver.waiting, relevant):
         cause, evidence = problem
         return _finished(observed, EndState(State.FAILED, cause, f"The driver can't start ({evidence}).", observed.now))
     return None
@@ -217,11 +215,8 @@ def _awaiting_driver(
     if seconds is None:
         return Waiting()
     # The operator can't restart until we release the old driver, so count from our last write too.
-    moments = (
-        application.changed_at,
-        *((last.end_state.at, application.written_at, observed.blocked_at) if last else ()),
-    )
-    since = max(moment for moment in moments if moment is not None)
+    after_last = (last.end_state.at, application.written_at, observed.blocked_at) if last else ()
+    since = max(moment for moment in (application.changed_at, *after_last) if moment is not None)
     limit = after(since, seconds + (0 if status.suspended else status.backoff_seconds))
     if observed.now < limit:
         return Waiting(limit)

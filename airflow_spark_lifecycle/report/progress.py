@@ -63,7 +63,7 @@ class ProgressWriter(Observer):
             self._on_change()
 
     def close(self) -> None:
-        self._is_closed, self._usage.on_change = True, None
+        self._is_closed, self._usage.on_change = True, lambda: None
         if self._timer is not None:
             self._timer.cancel()
         _turns.discard(self._write)

@@ -44,7 +44,7 @@ class UsageRecorder(Observer):
         self._executors_problem: str | None = None
         self._pace = Pace(_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
         self._timer: asyncio.TimerHandle | None = None
-        self.on_change: Callable[[], None] | None = None
+        self.on_change: Callable[[], None] = lambda: None
 
     @property
     def driver(self) -> Driver | None:
@@ -88,12 +88,11 @@ class UsageRecorder(Observer):
             self._annotate_later()
         if tracker.lost and (executor is None or executor.loss is not None):
             meter.losses = tracker.report()
-        if self.on_change is not None:
-            self.on_change()
+        self.on_change()
 
     def executors_reviewed(self, problem: str | None) -> None:
         before, self._executors_problem = self._executors_problem, problem
-        if problem != before and self.on_change is not None:
+        if problem != before:
             self.on_change()
 
     async def finished(self, result: MonitorResult, staying: frozenset[str]) -> MonitorResult:

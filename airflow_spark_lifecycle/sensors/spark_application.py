@@ -233,13 +233,10 @@ class SparkApplicationSensor(LegacyTask, BaseSensorOperator):
             lambda cluster: sensing.choose_wait_spec(cluster, target, worker.task, sensor_options, has_recorded)
         )
         # An earlier try may have deleted the application. No UID means that no other one has its name now.
-        found = wait_spec.target
-        if (
-            job is not None
-            and str(job.wait_spec.target) == str(found)
-            and found.uid in (None, job.wait_spec.target.uid)
-        ):
-            return job.wait_spec, job.outcome
+        if job is not None:
+            found, known = wait_spec.target, job.wait_spec.target
+            if str(found) == str(known) and found.uid in (None, known.uid):
+                return job.wait_spec, job.outcome
         worker.record_wait(wait_spec)
         return replace(wait_spec, deadline=deadline), None
 

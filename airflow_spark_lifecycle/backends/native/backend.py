@@ -1,9 +1,8 @@
-"""The backend for a driver pod with no SparkApplication, created by us or by spark-submit."""
+"""The backend for a driver pod with no SparkApplication, and the gate and annotation that it reads on our own."""
 
 from __future__ import annotations
 
 from airflow_spark_lifecycle.backends.native.conf import described
-from airflow_spark_lifecycle.backends.native.gate import is_gated
 from airflow_spark_lifecycle.backends.protocol import Backend
 from airflow_spark_lifecycle.kube.resources import PODS, Object, Selector, annotations_of, dig
 from airflow_spark_lifecycle.model import metadata_keys
@@ -11,12 +10,17 @@ from airflow_spark_lifecycle.model.application import ApplicationStatus, Stage
 from airflow_spark_lifecycle.model.driver import read_driver
 from airflow_spark_lifecycle.model.metadata_keys import SETTINGS_ANNOTATION
 from airflow_spark_lifecycle.model.stored import Json, decode, encode
+from airflow_spark_lifecycle.parsing.editing import append_once
 from airflow_spark_lifecycle.spark.pod_memory import MEMORY_PROPERTIES, PodMemory, Role, read_pod_memory
 from airflow_spark_lifecycle.spark.properties import Conf
 from airflow_spark_lifecycle.spark.settings import PROPERTIES, Setting
 
 _ARGUMENTS = {"application": "application", "main_class": "java_class"}
 _IS_JVM = "is_jvm"
+# Keeps a driver pod from starting before the objects that it mounts exist.
+_GATE = {"name": metadata_keys.LAUNCH_GATE}
+# Before 1.7 it binds a gated pod, which the API server refuses, and it never tries again.
+_YUNIKORN = "yunikorn"
 
 
 class Native(Backend):
@@ -64,3 +68,24 @@ def annotate_settings(pod: Object, conf: Conf, *, is_jvm: bool) -> None:
 
 def _annotated(pod: Object | None) -> Json | None:
     return decode(dig(pod, "metadata", "annotations", SETTINGS_ANNOTATION), dict)
+
+
+def hold_until_launched(pod: Object) -> None:
+    """Adds the gate, and an annotation that says objects are still to be created: a webhook may drop the gate."""
+    pod["metadata"]["annotations"][metadata_keys.LAUNCHING_ANNOTATION] = "true"
+    if pod["spec"].get("schedulerName") != _YUNIKORN:
+        append_once(pod["spec"], "schedulingGates", dict(_GATE))
+
+
+def is_gated(pod: Object) -> bool:
+    return _GATE in (dig(pod, "spec", "schedulingGates") or ())
+
+
+def scheduler_warning(stored_pod: Object) -> str | None:
+    """A warning if the gated pod has gone to YuniKorn. Its webhook does that, so it shows only after the create."""
+    if not is_gated(stored_pod) or stored_pod["spec"].get("schedulerName") != _YUNIKORN:
+        return None
+    return (
+        "The cluster gave the driver to YuniKorn while it had our scheduling gate. YuniKorn before 1.7 may never "
+        "schedule such a pod (PodBindFailure). Set spark.kubernetes.scheduler.name=yunikorn, and it gets no gate."
+    )

@@ -11,11 +11,10 @@ from typing import Self
 from airflow_spark_lifecycle.backends.exit_hook import add_exit_hook
 from airflow_spark_lifecycle.backends.native import access, pod_spec, templates
 from airflow_spark_lifecycle.backends.native.application import add_application, add_command, application_args
-from airflow_spark_lifecycle.backends.native.backend import Native, annotate_settings
+from airflow_spark_lifecycle.backends.native.backend import Native, annotate_settings, hold_until_launched
 from airflow_spark_lifecycle.backends.native.conf import is_local, merged_conf
 from airflow_spark_lifecycle.backends.native.draft import DriverDraft
 from airflow_spark_lifecycle.backends.native.environment import add_environment
-from airflow_spark_lifecycle.backends.native.gate import hold_until_launched
 from airflow_spark_lifecycle.backends.native.job import SparkJob
 from airflow_spark_lifecycle.backends.native.metadata import add_metadata
 from airflow_spark_lifecycle.backends.native.network import add_network

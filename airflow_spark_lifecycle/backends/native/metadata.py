@@ -12,7 +12,6 @@ from airflow_spark_lifecycle.model.metadata_keys import APP_ID_LABEL, ROLE_LABEL
 from airflow_spark_lifecycle.spark.values import check_label, check_metadata_key
 
 DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container"
-
 _RESERVED = {
     APP_ID_LABEL,
     ROLE_LABEL,

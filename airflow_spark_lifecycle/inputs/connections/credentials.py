@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from airflow_spark_lifecycle.inputs.connections.connection import Connection
-from airflow_spark_lifecycle.inputs.connections.jdbc import database_values, is_database
+from airflow_spark_lifecycle.inputs.connections.jdbc import DATABASES, database_values
 from airflow_spark_lifecycle.inputs.connections.s3a import aws_values, check_not_meant_for_s3, s3a_conf
 from airflow_spark_lifecycle.masking import secrets_in
 
@@ -42,7 +42,7 @@ def credentials_of(connections: Sequence[Connection]) -> JobCredentials:
 def _values(connection: Connection) -> dict[str, str]:
     if connection.base_type == "aws":
         values = aws_values(connection)
-    elif is_database(connection):
+    elif connection.base_type in DATABASES:
         values = database_values(connection)
     else:
         check_not_meant_for_s3(connection)

@@ -12,13 +12,9 @@ from airflow_spark_lifecycle.inputs.connections.connection import Connection
 from airflow_spark_lifecycle.inputs.connections.keys import USE_JDBC, Keys
 
 
-def is_database(connection: Connection) -> bool:
-    return connection.base_type in _DATABASES
-
-
 def database_values(connection: Connection) -> dict[str, str]:
     """The URL, the user and the password, by the end of their variables' names."""
-    known, url_of = _DATABASES[connection.base_type]
+    known, url_of = DATABASES[connection.base_type]
     if connection.base_type == "mssql":  # Its drivers' keys are written in any case.
         connection = replace(connection, extra={key.lower(): value for key, value in connection.extra.items()})
     if connection.flag("iam"):
@@ -149,7 +145,7 @@ def _address(connection: Connection, default_port: int) -> str:
     return f"{host}:{port}"
 
 
-_DATABASES: dict[str, tuple[Keys, Callable[[Connection], str]]] = {
+DATABASES: dict[str, tuple[Keys, Callable[[Connection], str]]] = {
     "jdbc": (keys.JDBC, _as_given),
     "mssql": (keys.MSSQL, _sql_server),
     "mysql": (keys.MYSQL, _mysql),

@@ -14,6 +14,8 @@ from airflow_spark_lifecycle.spark.pod_memory import Part, Role, format_size
 RESERVED_HEAP_MIB = 300
 """Spark keeps this much of a heap out of execution and storage memory."""
 _STEP_MIB = 128
+MIB = 2**20
+FILE_SPLIT = "spark.sql.files.maxPartitionBytes"
 
 
 class Kind(StrEnum):

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import math
 
-from airflow_spark_lifecycle.report.advice.advice import Advice, Kind, named
+from airflow_spark_lifecycle.report.advice.advice import FILE_SPLIT, MIB, Advice, Kind, named
 from airflow_spark_lifecycle.report.advice.complete_run import CompleteRun
 from airflow_spark_lifecycle.report.spark_metrics import Stage
 from airflow_spark_lifecycle.report.text import duration
 
-_MIB = 2**20
 _LEAST_TASKS = 1000
 _SHORT_SECONDS = 0.2
 _GOOD_SECONDS = 2
-_GOOD_BYTES = 64 * _MIB
+_GOOD_BYTES = 64 * MIB
 _TASKS_PER_SLOT = 3
 _LEAST_REDUCTION = 4
-_FILE_SPLIT = "spark.sql.files.maxPartitionBytes"
 
 
 def small_tasks(complete: CompleteRun) -> Advice | None:
@@ -77,6 +75,6 @@ def _fewer_tasks(complete: CompleteRun, stage: Stage, enough: int) -> dict[str, 
         return {"spark.sql.shuffle.partitions": str(enough)}
     if stage.tasks == complete.count("spark.default.parallelism", 0):
         return {"spark.default.parallelism": str(enough)}
-    if stage.sql and stage.input_bytes and complete.size_mib(_FILE_SPLIT, 128) < 128:
-        return {_FILE_SPLIT: "128m"}
+    if stage.sql and stage.input_bytes and complete.size_mib(FILE_SPLIT, 128) < 128:
+        return {FILE_SPLIT: "128m"}
     return {}

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import math
 
-from airflow_spark_lifecycle.report.advice.advice import Advice, Kind, amount, named
+from airflow_spark_lifecycle.report.advice.advice import FILE_SPLIT, MIB, Advice, Kind, amount, named
 from airflow_spark_lifecycle.report.advice.complete_run import CompleteRun
 from airflow_spark_lifecycle.report.advice.skew import is_skewed
 from airflow_spark_lifecycle.report.spark_metrics import Stage
 
-_MIB = 2**20
 # Spark doesn't time a spill. This is how fast a core compresses and writes data, and then reads and merges it.
-_SPILLED_BYTES_PER_SECOND = 50 * _MIB
+_SPILLED_BYTES_PER_SECOND = 50 * MIB
 _LARGEST_SHARE_OF_STAGE = 0.5
 _LEAST_PARTITION_MIB = 4
 _PARTITIONS = "spark.sql.shuffle.partitions"
 _ADVISORY_SIZE = "spark.sql.adaptive.advisoryPartitionSizeInBytes"
-_FILE_SPLIT = "spark.sql.files.maxPartitionBytes"
 
 
 def spill(complete: CompleteRun) -> Advice | None:
@@ -35,7 +33,7 @@ def spill(complete: CompleteRun) -> Advice | None:
     worst = max(stages, key=lambda stage: stage.spill_bytes)
     # What a task spilled, and what it still held at its end, should fill half of its memory.
     room = complete.managed_mib / complete.slots_per_pod
-    times = math.ceil(2 * (worst.memory_spill_bytes / worst.tasks / _MIB + room) / room)
+    times = math.ceil(2 * (worst.memory_spill_bytes / worst.tasks / MIB + room) / room)
     if settings := _smaller_tasks(complete, worst, times):
         cure, cost = f"About {worst.tasks * times:,} smaller tasks would fit in memory.", ""
     else:
@@ -43,7 +41,7 @@ def spill(complete: CompleteRun) -> Advice | None:
         cure = f"Repartition its data into about {worst.tasks * times:,} parts, or double the heap to spill less."
     return Advice(
         Kind.SPILL,
-        f"Tasks spilled {amount(spilled / _MIB)} to disk, {amount(worst.spill_bytes / _MIB)} of it in {named(worst)}, "
+        f"Tasks spilled {amount(spilled / MIB)} to disk, {amount(worst.spill_bytes / MIB)} of it in {named(worst)}, "
         f"which has {worst.tasks:,} tasks. {cure} Not spilling would save {complete.time_saved(saved)}.{cost}",
         settings,
         {
@@ -62,10 +60,10 @@ def _smaller_tasks(complete: CompleteRun, stage: Stage, times: int) -> dict[str,
     if not stage.sql:
         is_default = stage.tasks == complete.count("spark.default.parallelism", 0)
         return {"spark.default.parallelism": str(wanted)} if is_default else {}
-    read_mib = (stage.shuffle_read_bytes or stage.input_bytes) // _MIB
+    read_mib = (stage.shuffle_read_bytes or stage.input_bytes) // MIB
     size = max(_LEAST_PARTITION_MIB, read_mib // wanted)
     if not stage.shuffle_read_bytes:
-        return {_FILE_SPLIT: f"{size}m"} if read_mib and size < complete.size_mib(_FILE_SPLIT, 128) else {}
+        return {FILE_SPLIT: f"{size}m"} if read_mib and size < complete.size_mib(FILE_SPLIT, 128) else {}
     partitions = complete.count(_PARTITIONS, 200)
     merges = all(
         complete.is_on(key, default=True)
