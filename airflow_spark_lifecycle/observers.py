@@ -18,8 +18,8 @@ from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.stored import Json
 from airflow_spark_lifecycle.model.wait_spec import WaitRole, WaitSpec
 from airflow_spark_lifecycle.report.fields import final_report
+from airflow_spark_lifecycle.report.measured_run import Prices
 from airflow_spark_lifecycle.report.metrics_reader import SparkMetricsReader
-from airflow_spark_lifecycle.report.prices import read_prices
 from airflow_spark_lifecycle.report.progress import ProgressWriter
 from airflow_spark_lifecycle.report.usage_recorder import UsageRecorder
 
@@ -65,4 +65,6 @@ class Observers:
             return None
         metrics = self._metrics.latest if self._metrics else None
         usage, metrics = usage.with_texts(compat.masked), metrics and metrics.with_texts(compat.masked)
-        return final_report(self._wait_spec, outcome, usage, metrics, read_prices(self._task_log.warning))
+        return final_report(
+            self._wait_spec, outcome, usage, metrics, Prices.read(settings.text, self._task_log.warning)
+        )

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from airflow_spark_lifecycle.diagnosis.rules import OutOfMemory
 from airflow_spark_lifecycle.model.launch import RaisedMemory
+from airflow_spark_lifecycle.provider_info import SECTION
 from airflow_spark_lifecycle.report.spark_metrics import Memory, SparkMetrics
 from airflow_spark_lifecycle.spark.pod_memory import PodMemory, Role, read_pod_memory
 
@@ -16,6 +18,20 @@ class Prices:
     per_core_hour: float
     per_gib_hour: float
     currency: str = ""
+
+    @classmethod
+    def read(cls, setting: Callable[[str], str], warn: Callable[[str], None]) -> Prices | None:
+        """Reads them from Airflow's settings. None if those give no prices, or one that is no number."""
+        found = []
+        for option in ("price_per_core_hour", "price_per_gib_hour"):
+            try:
+                found.append(float(setting(option) or 0))
+            except ValueError:
+                found.append(math.nan)
+            if not 0 <= found[-1] < 1e12:
+                warn(f"The report has no cost: [{SECTION}] {option} must be a number such as 0.04, and not negative.")
+                return None
+        return cls(found[0], found[1], setting("currency").strip()) if any(found) else None
 
     def cost(self, core_seconds: float, memory_gib_seconds: float) -> float:
         return (core_seconds * self.per_core_hour + memory_gib_seconds * self.per_gib_hour) / 3600

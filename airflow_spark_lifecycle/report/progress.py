@@ -19,8 +19,8 @@ from airflow_spark_lifecycle.model.observed_state import ObservedState
 from airflow_spark_lifecycle.model.stored import Json
 from airflow_spark_lifecycle.model.wait_spec import WaitSpec
 from airflow_spark_lifecycle.report.fields import progress_report, state_of
+from airflow_spark_lifecycle.report.measured_run import Prices
 from airflow_spark_lifecycle.report.metrics_reader import SparkMetricsReader
-from airflow_spark_lifecycle.report.prices import read_prices
 from airflow_spark_lifecycle.report.turns import Turns
 from airflow_spark_lifecycle.report.usage import Usage
 from airflow_spark_lifecycle.report.usage_recorder import UsageRecorder
@@ -87,7 +87,7 @@ class ProgressWriter(Observer):
             problem and compat.masked(problem),
             usage.with_texts(compat.masked),
             metrics and metrics.with_texts(compat.masked),
-            read_prices(SILENT.warning),
+            Prices.read(settings.text, SILENT.warning),
         )
 
     def _send(self, report: Json) -> None:

@@ -52,7 +52,13 @@ class SweepController:
     async def run(self) -> None:
         try:
             async with self._tasks:
-                await self._start()
+                for cache in self._caches:
+                    self._tasks.create_task(cache.follow(self._client, self._policy.namespace))
+                self._tasks.create_task(self._follow_namespaces())
+                for cache in self._caches:
+                    await cache.answered.wait()
+                self._started.set()
+                self._task_log.info(f"Watching {self._policy.namespace or 'all namespaces'}.")
         except* (KubeError, ManifestError) as errors:
             raise errors.exceptions[0] from None
 
@@ -66,15 +72,6 @@ class SweepController:
 
     def _targets_of(self, key: Key) -> list[SweepTarget]:
         return list(targets_of([each for cache in self._caches for each in cache.summaries(key)]))
-
-    async def _start(self) -> None:
-        for cache in self._caches:
-            self._tasks.create_task(cache.follow(self._client, self._policy.namespace))
-        self._tasks.create_task(self._follow_namespaces())
-        for cache in self._caches:
-            await cache.answered.wait()
-        self._started.set()
-        self._task_log.info(f"Watching {self._policy.namespace or 'all namespaces'}.")
 
     def _wake(self, keys: Iterable[Key]) -> None:
         for key in keys:

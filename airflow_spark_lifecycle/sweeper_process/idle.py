@@ -23,7 +23,7 @@ IS_ACTIVE = IS_OF_A_TASK & ~func.coalesce(column("description"), "").startswith(
 def main(component: str, parent: str) -> None:
     follow_parent(int(parent))
     os.nice(5)
-    url, key = json.loads(input()), sqlalchemy.table("variable", sqlalchemy.column("key")).c.key
+    url, key = json.loads(input()), sqlalchemy.table("variable", column("key")).c.key
     query = sqlalchemy.select(key).where(IS_ACTIVE if component == "scheduler" else key == UNREACHABLE_KEY)
     has_connected = False
     while True:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from airflow_spark_lifecycle import compat
+from airflow_spark_lifecycle import compat, settings
 from airflow_spark_lifecycle.backends.protocol import Backend
 from airflow_spark_lifecycle.backends.registry import backend_for
 from airflow_spark_lifecycle.diagnosis.explain import what_ran_out
@@ -22,7 +22,6 @@ from airflow_spark_lifecycle.model.wait_spec import ApplicationRef, WaitRole, Wa
 from airflow_spark_lifecycle.report.advice import Advice, advise
 from airflow_spark_lifecycle.report.fields import final_report
 from airflow_spark_lifecycle.report.measured_run import MeasuredRun, Prices, RoleUsage
-from airflow_spark_lifecycle.report.prices import read_prices
 from airflow_spark_lifecycle.report.spark_metrics import SparkMetrics
 from airflow_spark_lifecycle.report.usage import AMOUNTS, TIMES, Gap, Usage
 from airflow_spark_lifecycle.spark.pod_memory import Role
@@ -59,7 +58,7 @@ class Reporter:
             return None
         result, end = result.with_texts(compat.masked), result.outcome.end_state.at
         usage = result.get(Usage) or Usage(end, end, gaps=(_NOT_MEASURED,) if wait_spec.target.uid else ())
-        prices, advice = read_prices(self._task_log.warning), []
+        prices, advice = Prices.read(settings.text, self._task_log.warning), []
         with only_warning(advise, self._task_log):
             run = _measured(wait_spec, result, usage, prices)
             # Only a run that gets advice costs a request.

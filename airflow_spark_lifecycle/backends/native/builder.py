@@ -12,14 +12,13 @@ from airflow_spark_lifecycle.backends.exit_hook import add_exit_hook
 from airflow_spark_lifecycle.backends.native import access, pod_spec, templates
 from airflow_spark_lifecycle.backends.native.application import add_application, add_command, application_args
 from airflow_spark_lifecycle.backends.native.backend import Native, annotate_settings, hold_until_launched
-from airflow_spark_lifecycle.backends.native.conf import is_local, merged_conf
+from airflow_spark_lifecycle.backends.native.conf import is_local, merged_conf, spark_version
 from airflow_spark_lifecycle.backends.native.draft import DriverDraft
 from airflow_spark_lifecycle.backends.native.environment import add_environment
 from airflow_spark_lifecycle.backends.native.job import SparkJob
 from airflow_spark_lifecycle.backends.native.metadata import add_metadata
 from airflow_spark_lifecycle.backends.native.network import add_network
 from airflow_spark_lifecycle.backends.native.refusals import refuse_unsupported
-from airflow_spark_lifecycle.backends.native.version import spark_version
 from airflow_spark_lifecycle.backends.protocol import (
     Submission,
     TrackingMetadata,

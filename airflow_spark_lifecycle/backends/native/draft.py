@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from airflow_spark_lifecycle.backends.native.version import SparkVersion
+from airflow_spark_lifecycle.backends.native.conf import SparkVersion
 from airflow_spark_lifecycle.backends.secret_values import SecretDraft
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.model.stored import Json
@@ -19,15 +19,9 @@ class DriverDraft:
     secret: SecretDraft
     spark: SparkVersion
 
-    @property
-    def spec(self) -> Json:
-        spec: Json = self.pod["spec"]
-        return spec
-
-    @property
-    def container(self) -> Json:
-        container: Json = self.spec["containers"][0]
-        return container
+    def __post_init__(self) -> None:
+        self.spec: Json = self.pod["spec"]
+        self.container: Json = self.spec["containers"][0]
 
     def add_env(self, name: str, value: str) -> None:
         self.container.setdefault("env", []).append({"name": name, "value": literal(value)})

@@ -13,8 +13,7 @@ from dataclasses import replace
 
 from airflow_spark_lifecycle.backends.builder import SparkApplicationBuilder, editor_for
 from airflow_spark_lifecycle.backends.native.builder import DriverPodBuilder, plan_driver
-from airflow_spark_lifecycle.backends.native.conf import excluded_steps, merged_conf
-from airflow_spark_lifecycle.backends.native.version import spark_version
+from airflow_spark_lifecycle.backends.native.conf import excluded_steps, merged_conf, spark_version
 from airflow_spark_lifecycle.backends.protocol import TrackingMetadata
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.inputs.worker_files import MAX_BYTES, SHIPPED_FILES_DIR
