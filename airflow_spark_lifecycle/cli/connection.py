@@ -27,7 +27,7 @@ _T = TypeVar("_T")
 DEPLOYMENT_VARIABLE = "AIRFLOW__SPARK_LIFECYCLE__DEPLOYMENT_ID"
 API_GROUPS_VARIABLE = "AIRFLOW__SPARK_LIFECYCLE__API_GROUPS"
 # How long a failing request is retried. It is short because someone is waiting at a terminal.
-_PATIENCE_SECONDS = 3
+_TIMEOUT_SECONDS = 3
 _POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
@@ -42,7 +42,7 @@ class Connection:
 
     def run(self, work: Callable[[Cluster], Awaitable[_T]], timeout_seconds: float | None = None) -> _T:
         async def connected() -> _T:
-            api = Client(HttpTransport(self.load), timeout_seconds or _PATIENCE_SECONDS)
+            api = Client(HttpTransport(self.load), timeout_seconds or _TIMEOUT_SECONDS)
             try:
                 return await work(Cluster(api))
             finally:

@@ -179,7 +179,7 @@ class _Submitter:
         return Candidate(application, verdict.outcome if isinstance(verdict, Finished) else None)
 
     async def _check_launch(self, applications: Sequence[Application], candidates: Sequence[Candidate]) -> None:
-        """Raises `LaterLaunch` if an earlier try has relaunched the job, or died before it ran out of memory."""
+        """Raises `LaterLaunch` if an earlier try has relaunched the job, or died before it saw memory run out."""
         request = self._request
         if request.relaunch is None or self._created is not None:
             return

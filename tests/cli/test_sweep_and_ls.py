@@ -114,7 +114,7 @@ def test_in_a_pod_it_uses_the_pods_account(site, cli, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("command", ["ls", "sweep", "check"])
 def test_a_gateways_404_is_an_error_and_not_an_empty_cluster(site, cli, monkeypatch, command):
-    monkeypatch.setattr(connection, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(connection, "_TIMEOUT_SECONDS", 0)
     with FaultProxy(site.sweeper_kubeconfig) as proxy:
         proxy.rule(ANSWERS["404-text"], times=None)
         error = cli(command, "-n", site.namespace, kubeconfig=proxy.kubeconfig).error_line
@@ -128,7 +128,7 @@ def test_errors_are_one_line(site, cli, tmp_path, monkeypatch):
     assert "hunter2" not in broken
     assert "no_such_connection" in cli("ls", "--conn-id", "no_such_connection").error_line
 
-    monkeypatch.setattr(connection, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(connection, "_TIMEOUT_SECONDS", 0)
     with FaultProxy(site.sweeper_kubeconfig) as proxy, proxy.down():
         assert "no answer from the API server" in cli("check", kubeconfig=proxy.kubeconfig).error_line
     nobody = site.sandbox.kubeconfig_for(site.namespace, "default")

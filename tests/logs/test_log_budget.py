@@ -56,7 +56,7 @@ class Supervisor:
 def supervisor(monkeypatch):
     monkeypatch.setattr(shared_log, "_BYTES_PER_SECOND", 10**9)
     monkeypatch.setattr(shared_log, "_POLL_SECONDS", 0.001)
-    monkeypatch.setattr(shared_log, "_PATIENCE_SECONDS", 3600)
+    monkeypatch.setattr(shared_log, "_TIMEOUT_SECONDS", 3600)
     supervisor = Supervisor(monkeypatch)
     yield supervisor
     supervisor.close()
@@ -106,7 +106,7 @@ async def test_a_quiet_trigger_goes_before_those_that_have_had_their_turn(superv
 
 
 async def test_lines_go_out_in_the_end_although_the_socket_is_never_empty(supervisor, monkeypatch):
-    monkeypatch.setattr(shared_log, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(shared_log, "_TIMEOUT_SECONDS", 0.01)
     monkeypatch.setattr(shared_log, "_CROWDED_TIMEOUT_SECONDS", 0.01)
     supervisor.info("%s", "another provider's line")
     waiting = supervisor.backlog()

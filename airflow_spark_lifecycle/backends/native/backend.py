@@ -1,4 +1,4 @@
-"""The backend for a driver pod with no SparkApplication, and the gate and annotation that it reads on our own."""
+"""The backend for a driver pod with no SparkApplication, with the gate and the annotation that we give our own."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Turns a job's arguments into Spark properties, and reads those properties as Spark does."""
+"""Turns a job's arguments into Spark properties, reads those as Spark does, and finds its version of Spark."""
 
 import math
 import re
