@@ -10,16 +10,18 @@ from collections.abc import Callable, Iterable
 from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from urllib.parse import unquote
 
 import airflow
 from airflow.triggers.base import BaseTrigger
 from packaging.version import Version
 
-from airflow_spark_lifecycle.masking import KnownSecrets, longest_first
+from airflow_spark_lifecycle.masking import KnownSecrets, as_escaped, longest_first
 from airflow_spark_lifecycle.model.identity import TaskIdentity
 from airflow_spark_lifecycle.model.job_result import LARGEST_NUMBER, fits_float
 from airflow_spark_lifecycle.model.stored import storable
 from airflow_spark_lifecycle.model.wait_spec import CLEARED, DELETED
+from airflow_spark_lifecycle.parsing.limits import MAX_DEPTH
 
 AIRFLOW_VERSION = Version(airflow.__version__).release
 AIRFLOW_V_3_0_PLUS = AIRFLOW_VERSION >= (3, 0)
@@ -124,6 +126,10 @@ class Operator(BaseOperator):
         )
         if parent is self:
             self._render_arguments(template_fields, renderer)
+            # Airflow stores these fields next. It masks no escaped password, and before 3.4 nothing below five levels.
+            _secrets_masker().MAX_RECURSION_DEPTH = MAX_DEPTH
+            for escaped in set(known_secrets().credentials) - _masked_values():
+                mask_secret(escaped)
         else:  # An object inside an argument, with template fields of its own.
             renderer.render_fields(template_fields)
 
@@ -251,26 +257,36 @@ def outlet_asset_events(context: Any) -> list[Any]:
     return [context["outlet_events"][each] for each in outlets if hasattr(each, "uri") and hasattr(each, "extra")]
 
 
-# Airflow's own settings, such as its database's password "postgres", and later what `mask_secret` adds.
-_patterns_of_no_credential = set(_secrets_masker().patterns)
+# What this package has had Airflow mask of its own accord.
+_masked_by_us: set[str] = set()
 
 
 def mask_secret(secret: str | dict[str, Any], *, is_credential: bool = False) -> None:
     """Has Airflow mask a value. A credential is a connection's password, key or token."""
-    before = set(_secrets_masker().patterns)
+    before = _masked_values()
     _mask_secret(secret)
-    if not is_credential:
-        _patterns_of_no_credential.update(_secrets_masker().patterns - before)
+    if is_credential:
+        _masked_by_us.discard(str(secret))
+    else:
+        _masked_by_us.update(_masked_values() - before)
 
 
 def known_secrets() -> KnownSecrets:
-    """What Airflow masks by now. It learns a connection's or a Variable's secrets when this process reads them."""
+    """Returns what Airflow masks by now. It learns of a connection or a Variable when this process reads it."""
+    masked = _masked_values()
+    credentials = as_escaped(masked - _masked_by_us - {_database_password()}) if masked else set()
+    return KnownSecrets(longest_first(masked | credentials), longest_first(credentials))
 
-    def values(patterns: Iterable[str]) -> tuple[str, ...]:
-        return longest_first(re.sub(r"\\(.)", r"\1", pattern, flags=re.DOTALL) for pattern in patterns)
 
-    patterns = set(_secrets_masker().patterns)
-    return KnownSecrets(values(patterns), values(patterns - _patterns_of_no_credential))
+def _masked_values() -> set[str]:
+    return {re.sub(r"(?s)\\(.)", r"\1", pattern) for pattern in set(_secrets_masker().patterns)}
+
+
+@cache
+def _database_password() -> str:
+    # Airflow masks it too, and it is often "postgres".
+    url = str(conf.get("database", "sql_alchemy_conn", fallback=""))
+    return unquote(found[1]) if (found := re.search("://[^:/@]*:([^@]*)@", url)) else ""
 
 
 def masked(text: str) -> str:

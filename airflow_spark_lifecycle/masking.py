@@ -3,14 +3,15 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote, quote_plus, unquote
 
 import regex
+from jinja2.utils import htmlsafe_json_dumps
 
 REDACTION_REGEX = "spark.redaction.regex"
 
@@ -113,13 +114,22 @@ def secrets_in(spec: Any) -> tuple[str, ...]:
     return longest_first(forms)
 
 
-def as_printed(secrets: Iterable[str]) -> tuple[str, ...]:
+def as_printed(secrets: Collection[str]) -> tuple[str, ...]:
     """Each secret, and what a log may show of it: a part, one of its lines, or all of it escaped."""
     forms: set[str] = set()
     for secret in secrets:
         forms.update(_forms(secret), (line.strip() for line in secret.splitlines() if len(line) >= _SHORTEST_LINE))
-        forms.update((quote(secret, safe="", errors="replace"), json.dumps(secret)[1:-1], repr(secret)[1:-1]))
-    return longest_first(forms)
+    return longest_first(forms | as_escaped(secrets))
+
+
+def as_escaped(secrets: Iterable[str]) -> set[str]:
+    """Returns each secret as it is, and as a URL, JSON, Jinja's `tojson` or Python would write it."""
+    forms: set[str] = set()
+    for secret in secrets:
+        literals = json.dumps(secret), json.dumps(secret, ensure_ascii=False), htmlsafe_json_dumps(secret), repr(secret)
+        forms.update([secret], (str(each)[1:-1] for each in literals))
+        forms.update(in_url(secret, safe, errors="replace") for in_url in (quote, quote_plus) for safe in ("", "/"))
+    return forms
 
 
 def longest_first(secrets: Iterable[str]) -> tuple[str, ...]:

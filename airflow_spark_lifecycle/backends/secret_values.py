@@ -42,7 +42,8 @@ class SecretMover:
 
     def __init__(self, secret: SecretDraft, known: KnownSecrets, settings: object, regex: str | None) -> None:
         self._secret, self._secrecy, self._credentials = secret, Secrecy(regex), known.credentials
-        self._values = longest_first([*known.masked, *secrets_in(settings)])
+        masked = (each for each in known.masked if each in known.credentials or not _EVERYDAY_WORD.fullmatch(each))
+        self._values = longest_first([*masked, *secrets_in(settings)])
         # Far beyond the numbers that Spark gives the other options.
         self._option_numbers = itertools.count(1000)
 
@@ -166,7 +167,8 @@ class SecretMover:
                 continue
             name = next((part for part in reversed(at) if isinstance(part, str)), "")
             is_named_as_one = any(each in secret for secret in secrets_in({name: text}) for each in found)
-            if is_named_as_one or not (_NAMING.search(name) or all(map(_EVERYDAY_WORD.fullmatch, found))):
+            names_something = _NAMING.search(name) and "annotation" not in describe(at)
+            if is_named_as_one or not (names_something or all(map(_EVERYDAY_WORD.fullmatch, found))):
                 raise ManifestError(
                     f"{describe(at)} holds the secret of a connection or a Variable, and from there it can't be "
                     f"moved to a Secret. {way or 'Give it to the job in secret_env, or in a Secret that you mount.'}"

@@ -23,6 +23,8 @@ from airflow_spark_lifecycle.model.wait_spec import WaitSpec
 # Airflow or a secrets backend can hang.
 _READ_SECONDS, _READERS_AT_ONCE = 60, 8
 _readers: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
+TEST_VARIABLES: dict[str, TaskVariable] = {}
+"""Airflow 2's `tasks test` must leave the real task's Variable alone, and runs its trigger in the same process."""
 
 
 class MaskingError(Exception):
@@ -49,7 +51,8 @@ def _read(masking_key: str | None, connections: Sequence[str]) -> KnownSecrets |
     if masking_key is None:
         secrets = job_credentials(connections).secrets
         return KnownSecrets(secrets, secrets)
-    variable = decode(compat.get_variable(encrypted_secrets.variable_of(masking_key)), TaskVariable.from_json)
+    key = encrypted_secrets.variable_of(masking_key)
+    variable = TEST_VARIABLES.get(key) or decode(compat.get_variable(key), TaskVariable.from_json)
     return encrypted_secrets.decrypt(variable.secrets if variable else (), masking_key)
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any, TypeVar
-from urllib.parse import quote, quote_plus
 
+from airflow_spark_lifecycle.masking import as_escaped
 from airflow_spark_lifecycle.model.outcome import Attempt, Outcome
 from airflow_spark_lifecycle.model.stored import storable
 
@@ -146,7 +146,7 @@ def without_secret(ended: _Ended, credentials: Sequence[str]) -> _Ended:
     """If the termination message holds a credential, drops all of it, and says under which key."""
     if not (message := ended.termination_message) or not credentials:
         return ended
-    forms = {form for each in credentials for form in _forms(each)}
+    forms = as_escaped(credentials)
     try:
         written = json.loads(
             message.removeprefix("\ufeff"), object_pairs_hook=tuple, parse_float=_Digits, parse_int=_Digits
@@ -159,11 +159,6 @@ def without_secret(ended: _Ended, credentials: Sequence[str]) -> _Ended:
 
 class _Digits(str):
     """A number as it was written. A short password's digits may be among a longer number's by chance."""
-
-
-def _forms(secret: str) -> Iterable[str]:
-    in_json = (json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False))
-    return secret, *in_json, *(in_url(secret, safe="", errors="replace") for in_url in (quote, quote_plus))
 
 
 def _places_with(secrets: set[str], value: Any, where: str) -> Iterator[str]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from airflow_spark_lifecycle import compat, settings
+from airflow_spark_lifecycle.hooks.job_secrets import TEST_VARIABLES
 from airflow_spark_lifecycle.model.application import Application
 from airflow_spark_lifecycle.model.identity import TaskIdentity, try_id_of
 from airflow_spark_lifecycle.model.stored import Json, decode, encode
@@ -42,10 +43,13 @@ class VariableStore:
         self._is_test = task.deployment_id == _TEST_DEPLOYMENT_ID
 
     def read(self) -> TaskVariable:
-        return (None if self._is_test else read_variable(self._key)) or TaskVariable(self._task)
+        return (TEST_VARIABLES.get if self._is_test else read_variable)(self._key) or TaskVariable(self._task)
 
     def update(self, change: Callable[[TaskVariable], TaskVariable]) -> TaskVariable:
-        if (changed := change(found := self.read())) != found and not self._is_test:
+        changed = change(found := self.read())
+        if self._is_test:
+            TEST_VARIABLES[self._key] = changed
+        elif changed != found:
             compat.set_variable(self._key, encode(changed.to_json()), changed.description)
         return changed
 
@@ -61,18 +65,22 @@ class VariableStore:
             return
         # Only the sweeper can tell that any other try has left nothing, wherever and however late it submitted.
         if left_nothing and len(found.locations) <= 1 and len(found.try_ids) <= 1:
-            compat.delete_variable(self._key)
+            self._delete()
         else:
             self.update(lambda found: replace(found, saved={}))
 
     def delete_if_only(self, try_id: str) -> None:
         """Deletes the Variable if it has no other try, which might have a job. Call it once this try's job has gone."""
         if self.read().try_ids == {try_id}:
-            compat.delete_variable(self._key)
+            self._delete()
 
     def forget(self, location: Location) -> None:
         """Deletes the Variable of a try that could not use the connection, unless an earlier try may have."""
         if len((found := self.read()).try_ids) == 1 and found.locations == (location,):
+            self._delete()
+
+    def _delete(self) -> None:
+        if not self._is_test:
             compat.delete_variable(self._key)
 
     def tidy_after_the_task(self, *, left_nothing: bool) -> None:

@@ -7,14 +7,15 @@ import shlex
 import pytest
 
 from airflow_spark_lifecycle import ManifestError, SparkApplicationOperator, SparkProfile
-from airflow_spark_lifecycle.compat import mask_secret
+from airflow_spark_lifecycle.compat import known_secrets, mask_secret
 from airflow_spark_lifecycle.kube.resources import CONFIG_MAPS
 from airflow_spark_lifecycle.sandbox.node.launch import expand
 from tests.backends.native.planning import AWKWARD
 from tests.backends.native.spark_submit import QUICK_START
 from tests.scenarios.jobs import kubeflow
+from tests.support.airflow_names import redact
 from tests.support.manifests import K8S, driver_of, every_operator, submitted
-from tests.support.offline import APACHE, KUBEFLOW, STACKABLE
+from tests.support.offline import APACHE, KUBEFLOW, STACKABLE, context_for, manifest, rendered, sent
 from tests.support.tasks import Task
 
 PASSWORD = '$Hunter2 "it\'s" $(HOME) $$ `x` \\'
@@ -256,3 +257,35 @@ def test_real_spark_gets_what_was_moved_and_no_other_object_has_it(world_of, tmp
     config_maps = str(world.run(world.client.list(CONFIG_MAPS, world.namespace)))
     assert "spark.ui.enabled" in config_maps
     assert "Hunter2" not in str([config_maps, world.applications.versions, world.pods.versions])
+
+
+@pytest.mark.parametrize("escape", ["urlencode", "tojson"])
+def test_a_password_that_a_template_has_escaped_moves_and_is_masked_in_the_rendered_templates(escape):
+    mask_secret(password := "Hunter2&p@ss/wörd", is_credential=True)
+    env = [{"name": "FOO", "value": "{{ password }}"}]
+    spec = {"arguments": [f"{{{{ password | {escape} }}}}"], "driver": {"sidecars": [{"name": "agent", "env": env}]}}
+    operator = SparkApplicationOperator(task_id="job", template_spec=manifest(KUBEFLOW, **spec))
+
+    assert "Hunter2" not in json.dumps(sent(operator, password=password).body)
+    stored = redact(rendered(operator, context_for(operator, password=password)).template_spec)
+    assert "Hunter2" not in str(stored)
+
+
+def test_an_everyday_word_that_is_masked_but_no_credential_moves_nothing():
+    conf = {"spark.sql.warehouse.dir": "s3a://lake/analytics/tables"}
+
+    job = Job(KUBEFLOW, {"sparkConf": dict(conf)}, secret_env={"DB_USER": "analytics"})
+
+    assert job.conf.items() >= conf.items()
+
+
+def test_an_annotation_is_refused_whatever_it_is_called():
+    with pytest.raises(ManifestError, match="license_id"):
+        Job(KUBEFLOW, {"driver": {"annotations": {"example.com/license_id": PASSWORD}}})
+
+
+def test_a_value_that_was_masked_before_can_still_turn_out_to_be_a_credential():
+    mask_secret("known-twice")
+    mask_secret("known-twice", is_credential=True)
+
+    assert "known-twice" in known_secrets().credentials

@@ -59,6 +59,15 @@ def test_under_the_task_that_submits(world, task):
     assert_fails_masked(world, task(LEAKY, **INPUTS).start())
 
 
+@pytest.mark.modes("deferred")
+@pytest.mark.backends("native")
+def test_under_airflow_2s_tasks_test_which_stores_no_variable(world, task, monkeypatch):
+    monkeypatch.setattr(tasks.TaskInstance, "test_mode", True, raising=False)
+    monkeypatch.setattr(compat, "set_variable", None)
+
+    assert_fails_masked(world, task(LEAKY, **INPUTS).start())
+
+
 @pytest.mark.backends("kubeflow", "native")
 def test_under_a_sensor_even_if_the_password_has_changed_since(world, task, sensor, monkeypatch):
     name = hand_over(task)

@@ -36,7 +36,7 @@ def forget_masked_secrets():
     """As a new process would."""
     masker = compat._secrets_masker()
     masker.patterns, masker.replacer = set(), None
-    compat._patterns_of_no_credential.clear()
+    compat._masked_by_us.clear()
 
 
 def read_task_state(dag_id, run_id, task_id, map_index):
