@@ -314,6 +314,9 @@ class _Submitter:
         adopted = application.try_token != request.try_token
         self._task_log.info(f"{'Adopted' if adopted else 'Submitted'} {application.ref}.")
         wait_spec = request.wait_spec(application.target)
+        if application.origin:  # A job of an earlier release is masked by the connections that it was given.
+            options = replace(wait_spec.options, connections=application.origin.options.connections)
+            wait_spec = replace(wait_spec, options=options)
         if application.status.awaits_dependents and not application.deleting:
             if warning := scheduler_warning(obj):
                 self._task_log.warning(warning)

@@ -4,11 +4,13 @@ import json
 from pathlib import Path
 from types import SimpleNamespace
 
+import pendulum
 import pytest
 
 from airflow_spark_lifecycle.exceptions import SparkJobError
 from airflow_spark_lifecycle.kube.resources import Request, annotations_of, dig
 from airflow_spark_lifecycle.model.metadata_keys import OWNER_ANNOTATION
+from airflow_spark_lifecycle.triggers.event import TriggerResult
 from tests.scenarios.conftest import BACKENDS
 from tests.support import tasks
 from tests.support.world import World
@@ -16,15 +18,20 @@ from tests.support.world import World
 # The stored requests name the sandbox's image.
 pytestmark = [pytest.mark.tiers("sandbox"), pytest.mark.modes("deferred")]
 
-RELEASE = Path(__file__).parent / "releases" / "6408e31"
+RELEASES = Path(__file__).parent / "releases"
 captured_to_the_end = pytest.mark.backends("kubeflow", "native")
+PASSWORD = "w4rehouse-pass"
+
+
+def captured(name):
+    return pytest.mark.parametrize("folder_and_suffix", [("08e9f16", f"-{name}")], ids=["08e9f16"])
 
 
 class Capture:
     """One backend's file, with its namespace and UIDs replaced by those of this test as they become known."""
 
-    def __init__(self, backend):
-        self._text = (RELEASE / f"{backend}.json").read_text()
+    def __init__(self, path):
+        self._text = path.read_text()
 
     def __getitem__(self, key):
         return json.loads(self._text)[key]
@@ -36,15 +43,26 @@ class Capture:
         for number in range(len(self[moment]["requests"])):
             sent = self[moment]["requests"][number]
             content_type = "application/json-patch+json" if sent["method"] == "PATCH" else "application/json"
-            request = Request(sent["method"], sent["path"], sent["query"], sent["body"], content_type)
+            content_type = sent.get("content_type", content_type)
+            body = sent["body"]
+            if isinstance(body, list):
+                # The versions were those of another cluster.
+                body = [each for each in body if each["path"] != "/metadata/resourceVersion"]
+            request = Request(sent["method"], sent["path"], sent["query"], body, content_type)
             answer = world.run(world.client.request(request))
             if "created_uid" in sent:
                 self.replace(sent["created_uid"], answer["metadata"]["uid"])
 
 
+@pytest.fixture(params=[("6408e31", ""), ("08e9f16", "")], ids=lambda each: each[0])
+def folder_and_suffix(request):
+    return request.param
+
+
 @pytest.fixture
-def capture(backend):
-    return Capture(backend)
+def capture(backend, folder_and_suffix):
+    folder, suffix = folder_and_suffix
+    return Capture(RELEASES / folder / f"{backend}{suffix}.json")
 
 
 @pytest.fixture
@@ -67,16 +85,22 @@ def resume(task, capture, event=None):
     return task.start_deferred(deferral, deferred["xcoms"], event)
 
 
-def retry(task, task_state):
+def retry(task, capture, moment):
+    """In the same DAG run, whose start 6408e31 didn't store."""
+    if started_at := capture["deferred"]["trigger"][1]["assignment"]["owner"].get("run_started_at"):
+        task.dag_run.start_date = pendulum.parse(started_at)
     task.try_number = 1
-    task.store.update(task_state)
+    task.store.update(capture[moment]["task_state"])
     return task.start()
 
 
 def succeed_under_the_earlier_trigger(world, capture):
-    driver = world.running_driver()
-    world.exit(driver)
-    application = world.application(world.jobs.says_completed)
+    world.exit(world.running_driver())
+    write_as_the_earlier_trigger(world, capture, world.application(world.jobs.says_completed))
+
+
+def write_as_the_earlier_trigger(world, capture, application):
+    driver = world.ended_driver()
     capture.replace(capture["fired"]["driver_uid"], driver["metadata"]["uid"])
     if submission_id := capture["fired"]["submission_id"]:
         capture.replace(submission_id, dig(application, "status", "submissionID"))
@@ -137,7 +161,7 @@ def test_an_event_that_has_already_fired_gives_the_same_xcoms(world, task, captu
 def test_a_retry_adopts_the_running_job(world, task, capture):
     driver = world.running_driver()
 
-    run = retry(task(retries=1), capture["deferred"]["task_state"])
+    run = retry(task(retries=1), capture, "deferred")
     world.application(lambda each: json.loads(annotations_of(each)[OWNER_ANNOTATION])["try_number"] == 2)
     world.exit(driver)
 
@@ -152,7 +176,44 @@ def test_a_retry_takes_the_saved_success_when_the_application_is_gone(world, tas
     world.remove(world.application())
     world.assert_nothing_left(drivers=1)
 
-    run = retry(task(retries=1), capture["finished"]["task_state"])
+    run = retry(task(retries=1), capture, "finished")
 
     assert run.result() == todays_xcoms(capture)["return_value"]
+    world.assert_nothing_left(drivers=1)
+
+
+@captured_to_the_end
+@captured("connections")
+@pytest.mark.parametrize("who", ["trigger", "retry"])
+def test_the_password_of_a_connection_is_still_masked(world, task, capture, monkeypatch, who):
+    warehouse = {"conn_type": "postgres", "host": "db.invalid", "login": "etl", "password": PASSWORD, "schema": "shop"}
+    monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE", json.dumps(warehouse))
+    job, driver = task(retries=1, connections=["warehouse"]), world.running_driver()
+    assert PASSWORD in world.log(driver)
+
+    run = resume(job, capture) if who == "trigger" else retry(job, capture, "deferred")
+    run.until_logged("connecting as etl with ***")
+    world.exit(driver, 1)
+
+    assert "ValueError: ***" in str(run.error())
+    assert PASSWORD not in str([run.error(), run.event, job.xcoms, job.store, str(job.log)])
+    world.assert_nothing_left(drivers=1)
+
+
+@pytest.mark.backends("kubeflow")
+@captured("failed")
+def test_the_event_of_a_failed_job_is_read_whole(world, task, capture):
+    world.exit(world.running_driver(), 1)
+    write_as_the_earlier_trigger(world, capture, world.application(lambda each: world.jobs.state(each) == "FAILED"))
+    event, xcoms = capture["fired"]["event"], capture["finished"]["xcoms"]
+
+    run = resume(task(retries=1), capture, event)
+
+    assert isinstance(run.error(), SparkJobError)
+    rewritten = TriggerResult.from_json(event).to_json()
+    for key in ("outcome", "findings", "executors", "usage"):
+        assert event[key]
+        assert tasks.through_json(rewritten[key]).items() >= event[key].items()
+    for key in ("outcome", "report"):
+        assert run.ti.xcoms[key].items() >= xcoms[key].items()
     world.assert_nothing_left(drivers=1)
