@@ -35,8 +35,12 @@ class StackableController(Controller):
 
     def __init__(self, client: Client) -> None:
         super().__init__(client)
-        self._handled: dict[str, Object | None] = {}
-        """The status with which each driver, by UID, was last seen."""
+        self._handled: dict[str, str] = {}
+        """The version at which each driver, by UID, was last seen."""
+
+    def notices(self, old_pod: Object, new_pod: Object) -> bool:
+        """Any update of a driver has its phase copied again, over that of another driver."""
+        return labels_of(new_pod).get("spark-role") == "driver" or super().notices(old_pod, new_pod)
 
     async def reconcile(self, application: Object) -> None:
         if not application.get("status"):
@@ -54,13 +58,14 @@ class StackableController(Controller):
     async def _copy_phase(self, application: Object, driver: Object) -> None:
         """Of any driver by the application's name, each time that it changes."""
         uid, phase = driver["metadata"]["uid"], dig(driver, "status", "phase")
-        if phase is None or self._handled.get(uid) == driver["status"]:
+        version = driver["metadata"]["resourceVersion"]
+        if phase is None or self._handled.get(uid) == version:
             return
         await self._report(application, phase)
         if phase in _FINAL_PHASES:
             await self.client.delete(Ref.to(PODS, driver))
         present = {pod["metadata"]["uid"] for pod in self.pods.objects.values()}
-        self._handled = {key: seen for key, seen in self._handled.items() if key in present} | {uid: driver["status"]}
+        self._handled = {key: seen for key, seen in self._handled.items() if key in present} | {uid: version}
 
     async def _report(self, application: Object, phase: str) -> None:
         await self.overwrite_status(application, {"phase": phase, "resolvedTemplateRef": []})
