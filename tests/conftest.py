@@ -1,15 +1,22 @@
 """One cluster for the whole run, shared by every xdist worker."""
 
 import contextlib
+import gc
 import os
 import sys
 import tempfile
+from functools import partial
+from types import SimpleNamespace
 
 import hypothesis
 import pytest
+import yaml
 
 from tests.simulation.summary import pytest_terminal_summary  # noqa: F401
 from tests.support import tiers
+
+# Airflow's modules are many objects, which the default would have Python walk again and again.
+gc.set_threshold(50_000, 20, 100)
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -55,6 +62,14 @@ def pytest_collection_modifyitems(config, items):
     if config.option.no_server:
         config.hook.pytest_deselected(items=[item for item in items if _needs_server(item)])
         items[:] = [item for item in items if not _needs_server(item)]
+
+
+def pytest_collection_finish():
+    from kubernetes.config import kube_config  # It reads KUBECONFIG on import, so not before that is set.
+
+    # A scenario loads a kubeconfig a dozen times, and the client's choice of parser is the slow one.
+    kube_config.yaml = SimpleNamespace(**vars(yaml) | {"safe_load": partial(yaml.load, Loader=yaml.CSafeLoader)})
+    gc.freeze()
 
 
 def _needs_server(item):

@@ -53,6 +53,10 @@ def test_the_scheduler_counts_as_a_worker_only_where_it_runs_tasks(executor, acc
     assert release.has_unknown_workers == has_unknown_workers
 
 
+# In one worker, so that the cluster is started once.
+pytestmark = pytest.mark.xdist_group("bare cluster")
+
+
 @pytest.fixture(scope="module")
 def bare(own_sandbox):
     with control_plane(crds=[OWN_KUBEFLOW_CRD]) as running:

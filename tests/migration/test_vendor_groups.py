@@ -51,6 +51,10 @@ with open(sys.argv[2], "w") as file:
 """
 
 
+# In one worker, so that the CRDs are installed and the stand-ins started once.
+pytestmark = pytest.mark.xdist_group("vendor")
+
+
 @pytest.fixture(scope="module")
 def vendors(stand_ins, tmp_path_factory):
     with vendor.running(stand_ins, tmp_path_factory.mktemp("vendor")) as tier:
