@@ -1,4 +1,4 @@
-"""Looks into a running driver that seems to make no progress, warns of it, and finds out when a limit has passed."""
+"""Checks a running driver that seems to make no progress, warns of it, and finds out when a limit has passed."""
 
 from __future__ import annotations
 

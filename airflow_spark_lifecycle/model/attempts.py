@@ -58,7 +58,7 @@ def given_up_at(driver: Driver) -> Time | None:
 
 def judge_ended(driver: Driver, *, seen_stopping: bool, events: Events | None, noticed_at: Time) -> Attempt:
     # `seen_stopping` says that the driver was seen running while its pod was being deleted.
-    # The deletion's time doesn't depend on when we looked, so a restarted sweeper doesn't start its wait over.
+    # The deletion's time doesn't depend on when we read it, so a restarted sweeper doesn't start its wait over.
     at = _ended_at(driver) or min(noticed_at, driver.deletion_due or noticed_at)
     if _ran_out_of_time(driver):
         return _attempt(driver, _timeout(driver, at))

@@ -77,7 +77,7 @@ class Driver:
     requests: Requests
     grace_seconds: int = _DEFAULT_GRACE_SECONDS
     status_predates_deletion: bool = False
-    """Its node last reported before it heard of the deletion. Only Kubernetes 1.34 and later tell."""
+    """Its node last reported before it knew of the deletion. Only Kubernetes 1.34 and later tell."""
     accepted_at: Time | None = None
     """When its node took it up. `active_deadline_seconds` counts from then."""
     active_deadline_seconds: int | None = None
