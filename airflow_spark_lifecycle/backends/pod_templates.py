@@ -8,9 +8,7 @@ from typing import Any
 import yaml
 
 from airflow_spark_lifecycle.errors import ManifestError
-from airflow_spark_lifecycle.inputs.worker_files import (
-    read_text,
-)
+from airflow_spark_lifecycle.inputs.worker_files import read_text
 from airflow_spark_lifecycle.model.stored import Json
 from airflow_spark_lifecycle.parsing.limits import check_limits
 from airflow_spark_lifecycle.parsing.yaml_text import LimitedComposer

@@ -12,23 +12,10 @@ from enum import Enum, auto
 from airflow_spark_lifecycle.backends.protocol import Submission
 from airflow_spark_lifecycle.errors import ManifestError, SubmissionError
 from airflow_spark_lifecycle.kube import patches
-from airflow_spark_lifecycle.kube.api_errors import (
-    Conflict,
-    Forbidden,
-    Invalid,
-    NotFound,
-    QuotaFullOnRepeat,
-)
+from airflow_spark_lifecycle.kube.api_errors import Conflict, Forbidden, Invalid, NotFound, QuotaFullOnRepeat
 from airflow_spark_lifecycle.kube.backoff import Backoff
 from airflow_spark_lifecycle.kube.client import Client
-from airflow_spark_lifecycle.kube.resources import (
-    PODS,
-    SECRETS,
-    Object,
-    Ref,
-    Resource,
-    is_deleting,
-)
+from airflow_spark_lifecycle.kube.resources import PODS, SECRETS, Object, Ref, Resource, is_deleting
 from airflow_spark_lifecycle.lifecycle import api
 from airflow_spark_lifecycle.lifecycle.submit_request import SubmitRequest
 from airflow_spark_lifecycle.lifecycle.task_log import TaskLog

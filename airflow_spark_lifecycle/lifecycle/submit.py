@@ -11,22 +11,11 @@ from airflow_spark_lifecycle.backends.native.backend import scheduler_warning
 from airflow_spark_lifecycle.backends.protocol import Backend
 from airflow_spark_lifecycle.backends.registry import NATIVE, operators_with, vendors_build_of, versions_of
 from airflow_spark_lifecycle.errors import SubmissionError, Superseded
-from airflow_spark_lifecycle.kube.api_errors import (
-    Conflict,
-    KubeError,
-    NoSuchResource,
-    NotFound,
-)
+from airflow_spark_lifecycle.kube.api_errors import Conflict, KubeError, NoSuchResource, NotFound
 from airflow_spark_lifecycle.kube.backoff import Backoff
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.kube.permissions import Permission
-from airflow_spark_lifecycle.kube.resources import (
-    PODS,
-    Object,
-    Selector,
-    annotations_of,
-    labels_of,
-)
+from airflow_spark_lifecycle.kube.resources import PODS, Object, Selector, annotations_of, labels_of
 from airflow_spark_lifecycle.lifecycle import api, rbac
 from airflow_spark_lifecycle.lifecycle.cleanup import clean_up_application
 from airflow_spark_lifecycle.lifecycle.create import (

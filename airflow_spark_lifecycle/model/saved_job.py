@@ -8,9 +8,7 @@ from airflow_spark_lifecycle.model.identity import TaskTry
 from airflow_spark_lifecycle.model.outcome import Outcome
 from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, Time, after, storable
 from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable
-from airflow_spark_lifecycle.model.wait_spec import (
-    WaitSpec,
-)
+from airflow_spark_lifecycle.model.wait_spec import WaitSpec
 
 JOB_KEY = "spark_lifecycle_outcome"
 _SENSORS_OUTCOME_DAYS = 7

@@ -7,14 +7,7 @@ from enum import StrEnum
 
 from airflow_spark_lifecycle.model.identity import TaskIdentity, TaskTry, TryToken
 from airflow_spark_lifecycle.model.launch import FIRST_LAUNCH, Launch
-from airflow_spark_lifecycle.model.stored import (
-    FORMAT_VERSION,
-    Json,
-    Time,
-    format_time,
-    from_fields,
-    parse_time,
-)
+from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, Json, Time, format_time, from_fields, parse_time
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,14 +8,7 @@ from airflow_spark_lifecycle.diagnosis.losses import ExecutorReport
 from airflow_spark_lifecycle.model.driver import Driver
 from airflow_spark_lifecycle.model.observed_state import ObservedState
 from airflow_spark_lifecycle.model.outcome import Attempt
-from airflow_spark_lifecycle.model.stored import (
-    Json,
-    Time,
-    decode,
-    encode,
-    fields_as_json,
-    parse_time,
-)
+from airflow_spark_lifecycle.model.stored import Json, Time, decode, encode, fields_as_json, parse_time
 from airflow_spark_lifecycle.report.executor_meter import ExecutorMeter
 from airflow_spark_lifecycle.report.usage import AMOUNTS, TIMES, ExecutorUsage, Gap, PodUsage, Usage
 

@@ -6,9 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from airflow_spark_lifecycle import compat
-from airflow_spark_lifecycle.compat import (
-    AirflowNotFoundException,
-)
+from airflow_spark_lifecycle.compat import AirflowNotFoundException
 from airflow_spark_lifecycle.kube.api_errors import InvalidConnection
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.lifecycle.rbac import MissingPermissions

@@ -10,11 +10,7 @@ from typing import Any, TypeVar
 
 from airflow_spark_lifecycle import clock, compat, settings
 from airflow_spark_lifecycle.backends.protocol import Backend
-from airflow_spark_lifecycle.compat import (
-    AirflowFailException,
-    AirflowSkipException,
-    AirflowTaskTimeout,
-)
+from airflow_spark_lifecycle.compat import AirflowFailException, AirflowSkipException, AirflowTaskTimeout
 from airflow_spark_lifecycle.diagnosis.explain import explain, explained, needs_application, read_application
 from airflow_spark_lifecycle.errors import SubmissionError, Superseded
 from airflow_spark_lifecycle.hooks.blocking import BlockingCall, BlockingCluster, Interrupted

@@ -11,13 +11,7 @@ from airflow_spark_lifecycle.backends.pod_templates import read_template, read_t
 from airflow_spark_lifecycle.errors import ManifestError
 from airflow_spark_lifecycle.inputs import defaults
 from airflow_spark_lifecycle.inputs.profile import SparkProfile
-from airflow_spark_lifecycle.inputs.worker_files import (
-    NO_RESOURCE,
-    FileCollector,
-    is_on_worker,
-    path_of,
-    read_text,
-)
+from airflow_spark_lifecycle.inputs.worker_files import NO_RESOURCE, FileCollector, is_on_worker, path_of, read_text
 from airflow_spark_lifecycle.spark.properties import FILE_LISTS, K8S, ROLES, split
 from airflow_spark_lifecycle.spark.values import as_text, as_text_map
 
