@@ -34,6 +34,7 @@ def main():
         if arguments.histories == 1:
             return replay(simulate(arguments.seed, arguments.backend, trace=True))
         gc.freeze()
+        gc.set_threshold(200_000, 20, 20)
         seeds = range(arguments.seed, arguments.seed + arguments.histories)
         with multiprocessing.Pool(arguments.jobs) as pool:
             return survey(pool.imap(partial(simulate, backend=arguments.backend), seeds, 50), arguments)
