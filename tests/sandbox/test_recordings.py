@@ -10,6 +10,7 @@ import pytest
 
 from airflow_spark_lifecycle.kube import patches
 from airflow_spark_lifecycle.kube.resources import JOBS, PODS, Ref, annotations_of, dig, is_deleting, labels_of
+from airflow_spark_lifecycle.sandbox.merge import merge
 from airflow_spark_lifecycle.sandbox.stand_in import FAULT_PREFIX
 from tests.backends import traces
 from tests.sandbox.harness import HOLD
@@ -118,7 +119,7 @@ class Playback:
                 world.delete(pod)
             eventually(lambda: world.reread(pod), is_deleting)
         if new["status"] != old["status"]:
-            world.run(world.client.merge(Ref.to(PODS, pod), {"status": _in_full(new["status"])}, "status"))
+            world.run(merge(world.client, Ref.to(PODS, pod), {"status": _in_full(new["status"])}, "status"))
         if new["metadata"].get("annotations") != old["metadata"].get("annotations"):
             world.annotate(pod, {"exit": "soon"})
 
