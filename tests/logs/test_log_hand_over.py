@@ -109,7 +109,7 @@ async def test_the_trigger_itself_finishes_a_log_that_the_operator_is_about_to_d
     waiter = triggerer.start(staged, get_logs=True, try_number=1)
     event, expected = await waiter.event(), numbers(3000) + TRACEBACK
 
-    assert (event["unread_log"], event["exception"]) == (None, TRACEBACK[-1])
+    assert (event["unread_log"], event["findings"]["exception"]) == (None, TRACEBACK[-1])
     if seconds:
         assert waiter.output == expected
     else:
