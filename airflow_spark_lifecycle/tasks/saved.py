@@ -16,6 +16,7 @@ from airflow_spark_lifecycle.model.outcome import Cause, Outcome
 from airflow_spark_lifecycle.model.saved_job import JOB_KEY, SavedJob
 from airflow_spark_lifecycle.model.stored import FORMAT_VERSION, storable
 from airflow_spark_lifecycle.model.task_variable import Location
+from airflow_spark_lifecycle.model.verdict import out_of_time
 from airflow_spark_lifecycle.model.wait_spec import WaitSpec, task_has_ended
 from airflow_spark_lifecycle.tasks.store import VariableStore, identity_of, is_first_execution, state_store
 
@@ -60,6 +61,14 @@ def save_outcome(context: Any, wait_spec: WaitSpec, outcome: Outcome) -> None:
         VariableStore(identity_of(context["ti"])).update(lambda found: job.kept_in(found, clock.now()))
     if wait_spec.try_token is not None or compat.state_store(context) is not None:
         state_store(context).set(JOB_KEY, storable(job.to_json()))
+
+
+def save_timeout(context: Any, this_try: TaskTry) -> None:
+    """Saves that the job of an earlier try has run out of time, unless it has an outcome."""
+    if (job := load_job(context, retried_by=this_try)) is not None and job.outcome is None:
+        target, now = job.wait_spec.target, clock.now()
+        end_state = out_of_time(job.wait_spec.deadline or now, now)
+        save_outcome(context, job.wait_spec, Outcome(end_state, target.name, target.namespace))
 
 
 def save_for_submitter(wait_spec: WaitSpec, outcome: Outcome) -> None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from airflow_spark_lifecycle import compat
-from airflow_spark_lifecycle.compat import AirflowNotFoundException
+from airflow_spark_lifecycle.compat import AirflowNotFoundException, AirflowTaskTimeout
 from airflow_spark_lifecycle.kube.api_errors import InvalidConnection
 from airflow_spark_lifecycle.kube.cluster import Cluster
 from airflow_spark_lifecycle.lifecycle.rbac import MissingPermissions
@@ -32,6 +32,10 @@ def submit(worker: TaskWorker, request: SubmitRequest) -> SubmitResult:
         except (MissingPermissions, InvalidConnection, AirflowNotFoundException):
             with suppress(Exception):  # Or the sweeper would try that connection for days.
                 worker.variable.forget(location)
+            raise
+        except AirflowTaskTimeout:
+            with suppress(Exception):  # The job is stopped next. If this worker is lost, a spare try says why.
+                saved.save_timeout(worker.context, request.this_try)
             raise
         if try_id := try_id_of(submitted.wait_spec.target.submission):
             _record_again(worker, try_id, location, given, submitted.masking_key)

@@ -590,3 +590,10 @@ def test_a_spare_try_that_starts_past_the_deadline_does_not_defer():
     )
 
     assert simulate(70207, scenario=scenario).violations == []
+
+
+def test_a_spare_try_knows_that_a_lost_worker_stopped_the_job_at_its_time_limit():
+    history = simulate(60486, trace=True)
+
+    assert history.violations == []
+    assert any("job 4" in line and "timed out (execution_timeout)" in line for line in history.trace)

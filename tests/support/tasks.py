@@ -15,7 +15,7 @@ from types import SimpleNamespace
 
 import pendulum
 
-from airflow_spark_lifecycle import compat
+from airflow_spark_lifecycle import clock, compat
 from airflow_spark_lifecycle.triggers import spark_application
 from tests.support.airflow_names import TaskDeferred, serde
 from tests.support.waiting import PATIENCE_SECONDS, eventually
@@ -257,7 +257,8 @@ class Try:
         wait = operator._wait
 
         def wait_when_resumed(job):
-            if not operator.deferrable and job.outcome is None:
+            blocks = not operator.deferrable or clock.seconds_until(job.wait_spec.deadline) == 0
+            if blocks and job.outcome is None:
                 self._pause()
             return wait(job)
 
