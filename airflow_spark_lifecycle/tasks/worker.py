@@ -244,11 +244,10 @@ class TaskWorker:
     def cleanup_on_error(self, wait_spec: WaitSpec) -> Iterator[None]:
         """On an exception, cleans up unless a retry will adopt the job, and then re-raises."""
 
-        async def clean_up(cluster: Cluster) -> None:
+        async def clean_up(cluster: Cluster) -> bool:
             if self._is_killed:
-                await cleanup.clean_up_after_kill(cluster.client, wait_spec, self.task_log)
-            else:
-                await cleanup.clean_up(cluster.client, wait_spec, self.task_log, succeeded=False)
+                return await cleanup.clean_up_after_kill(cluster.client, wait_spec, self.task_log)
+            return await cleanup.clean_up(cluster.client, wait_spec, self.task_log, succeeded=False)
 
         with self._on_error(clean_up, wait_spec.on_kill, wait_spec):
             yield
@@ -311,7 +310,7 @@ class TaskWorker:
 
     @contextmanager
     def _on_error(
-        self, clean_up: Callable[[Cluster], Awaitable[None]], on_kill: OnKill, wait_spec: WaitSpec | None = None
+        self, clean_up: Callable[[Cluster], Awaitable[bool | None]], on_kill: OnKill, wait_spec: WaitSpec | None = None
     ) -> Iterator[None]:
         try:
             yield
@@ -322,8 +321,10 @@ class TaskWorker:
             if not self._is_done_with_job(error, on_kill):
                 self.task_log.warning("This try is ending. Any Spark job that it has keeps running, for the next try.")
                 raise
-            self._run_cleanup(clean_up)
-            if self._is_killed and wait_spec is not None and on_kill is not OnKill.LEAVE:
+            is_complete = self._run_cleanup(clean_up)
+            # A sensor's kill leaves a job that has succeeded, and that was not cancelled.
+            was_stopped = on_kill is not OnKill.LEAVE and wait_spec and (is_complete or wait_spec.try_token)
+            if self._is_killed and wait_spec and was_stopped:
                 self._publish_cancelled(wait_spec)
             raise
 

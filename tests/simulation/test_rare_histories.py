@@ -597,3 +597,10 @@ def test_a_spare_try_knows_that_a_lost_worker_stopped_the_job_at_its_time_limit(
 
     assert history.violations == []
     assert any("job 4" in line and "timed out (execution_timeout)" in line for line in history.trace)
+
+
+def test_a_sensor_that_is_killed_just_as_its_job_succeeds_does_not_call_it_cancelled():
+    history = simulate(62624, trace=True)
+
+    assert history.violations == []
+    assert any("The task was killed, but" in line for line in history.trace)
