@@ -391,7 +391,8 @@ class TaskWorker:
         )
         # An earlier try's application may have been kept too, and a driver that never started may yet come.
         keeps = wait_spec.options.keep_succeeded or wait_spec.options.keep_failed
-        is_gone = bool(is_complete) and not keeps and outcome.exit_code is not None
+        # Only the sweeper can tell that an earlier launch has gone.
+        is_gone = bool(is_complete) and not (keeps or wait_spec.launch.is_relaunch) and outcome.exit_code is not None
         is_last = outcome.succeeded or self._no_retry_adopts or self._has_spare_tries
         if wait_spec.try_token is not None and is_gone and is_last and compat.state_store(self.context) is not None:
             with suppress(Exception):

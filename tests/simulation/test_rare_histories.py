@@ -604,3 +604,10 @@ def test_a_sensor_that_is_killed_just_as_its_job_succeeds_does_not_call_it_cance
 
     assert history.violations == []
     assert any("The task was killed, but" in line for line in history.trace)
+
+
+def test_the_sweeper_finds_an_earlier_launch_that_could_not_be_released():
+    history = simulate(70498, trace=True)
+
+    assert history.violations == []
+    assert any("It needed more memory" in line for line in history.trace)
