@@ -66,6 +66,8 @@ else:
         "scheduler.task_instance_heartbeat_timeout_detection_interval": 2,
     }
 SHORT_INTERVALS |= {"triggerer.job_heartbeat_sec": 2, "triggerer.triggerer_health_check_threshold": 15}
+# Otherwise a scheduler that a test has stalled resets its own tasks now and then, and the test counts other tries.
+_SETTINGS["scheduler.orphaned_tasks_check_interval"] = 86_400
 
 # Workers are forks of the scheduler, so this saves each of them some seconds of imports.
 _PRELOAD = "import aiohttp, kubernetes, kubernetes_asyncio\n"
