@@ -611,3 +611,10 @@ def test_the_sweeper_finds_an_earlier_launch_that_could_not_be_released():
 
     assert history.violations == []
     assert any("It needed more memory" in line for line in history.trace)
+
+
+def test_the_sweeper_stops_the_job_of_a_deleted_run_while_the_new_run_waits_for_a_retry():
+    history = simulate(81742, trace=True)
+
+    assert history.violations == []
+    assert any("its task has ended (cleared since)" in line for line in history.trace)

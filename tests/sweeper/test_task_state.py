@@ -20,6 +20,7 @@ CASES = {
     "recorded": (TRY.id, RECORDED, "", FAILED, "failed"),
     "recorded, of a deleted run": (TRY.id, RECORDED, "", TaskRow("deleted"), "deleted"),
     "recorded, and cleared": (TRY.id, RECORDED, "", TaskRow("cleared", 1, 2, at(0)), STARTED_OVER),
+    "recorded, and its run made anew": (TRY.id, RECORDED, "", TaskRow("up_for_retry", 1, 1, at(9)), STARTED_OVER),
     "recorded, and waiting for its retry": (TRY.id, RECORDED, "", TaskRow("scheduled", 2, 1, at(0)), "scheduled"),
     "another Airflow's": (TRY.id, None, "", FAILED, NOT_OURS),
     "another Airflow's, of a task that we ran too": ("f" * 16, RECORDED, "", FAILED, NOT_OURS),
