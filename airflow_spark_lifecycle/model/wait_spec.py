@@ -150,15 +150,23 @@ class WaitSpec:
 
 CLEARED = "cleared"
 """Stands for the empty state of a cleared task, so that None can mean that the state could not be read."""
+RESTARTING = "restarting"
 DELETED = "deleted"
 """Stands for the state of a task that Airflow doesn't have, as after its DAG run was deleted."""
 
 _ENDED = frozenset({"failed", "success", "skipped", "removed", "upstream_failed", DELETED})
-STARTING_OVER = frozenset({"restarting", CLEARED})
 
 
 def task_has_ended(state: str | None) -> bool:
     return state in _ENDED
+
+
+def was_reset(state_seen_by_worker: str | None) -> bool:
+    """Whether the scheduler may have reset the task as an orphan. It then gets another try, whatever its `retries`.
+
+    A clear makes a running task restarting. If that is over, the next try and the sweeper tell by `max_tries`.
+    """
+    return state_seen_by_worker == CLEARED
 
 
 def should_clean_up(state: str | None, on_kill: OnKill, *, is_last_chance: bool = False) -> bool:
@@ -166,6 +174,6 @@ def should_clean_up(state: str | None, on_kill: OnKill, *, is_last_chance: bool 
 
     `is_last_chance` says that the worker must end, and that no retry will adopt the job.
     """
-    if state in STARTING_OVER:
+    if state in (RESTARTING, CLEARED):
         return on_kill is not OnKill.STOP_UNLESS_CLEARED
     return task_has_ended(state) or is_last_chance

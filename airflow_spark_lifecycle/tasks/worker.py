@@ -36,13 +36,14 @@ from airflow_spark_lifecycle.model.metadata_keys import MASKING_KEY_ANNOTATION
 from airflow_spark_lifecycle.model.outcome import Cause, Outcome, killed
 from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable
 from airflow_spark_lifecycle.model.wait_spec import (
-    STARTING_OVER,
+    RESTARTING,
     ApplicationRef,
     OnKill,
     WaitRole,
     WaitSpec,
     should_clean_up,
     task_has_ended,
+    was_reset,
 )
 from airflow_spark_lifecycle.observers import Observers
 from airflow_spark_lifecycle.relaunch import of_launch
@@ -337,16 +338,17 @@ class TaskWorker:
     def _may_be_read_again(self, wait_spec: WaitSpec) -> bool:
         """Whether a retry, or a cleared sensor, may need the application. A cleared operator starts a new job."""
         on_kill = OnKill.STOP if wait_spec.try_token else OnKill.STOP_UNLESS_CLEARED
-        return not (self._no_retry_adopts or should_clean_up(self._read_state(), on_kill))
+        state = self._read_state()
+        return was_reset(state) or not (self._no_retry_adopts or should_clean_up(state, on_kill))
 
     def _is_done_with_job(self, error: BaseException, on_kill: OnKill) -> bool:
         if isinstance(error, KeyboardInterrupt):
             return True
         if self._is_killed:
             state = self._forget_job_if_cleared() if on_kill is OnKill.STOP else self._read_state()
-            return should_clean_up(state, on_kill, is_last_chance=self._no_retry_adopts)
+            return not was_reset(state) and should_clean_up(state, on_kill, is_last_chance=self._no_retry_adopts)
         # Any other error, such as Airflow's API being down, says nothing against the job.
-        return self._no_retry_adopts or isinstance(error, _END_OF_JOB)
+        return isinstance(error, _END_OF_JOB) or (self._no_retry_adopts and not was_reset(self._read_state()))
 
     @contextmanager
     def _noticing_a_clear(self, wait_spec: WaitSpec) -> Iterator[None]:
@@ -362,7 +364,7 @@ class TaskWorker:
 
     def _forget_job_if_cleared(self) -> str | None:
         """Forgets a cleared task's job, and returns its state. Before Airflow 3.2.2 nothing else shows a clear."""
-        if (state := self._read_state()) in STARTING_OVER:
+        if (state := self._read_state()) == RESTARTING:
             with suppress(Exception):
                 saved.forget_submission(self.context)
         return state

@@ -20,9 +20,26 @@ def running(world, job):
 def test_cancel(world, task, state):
     run = running(world, task(Job(on_sigterm=0, faults={"no-owner": "true"}), retries=1, delete_on_termination=False))
     world.add_executor(world.driver())
-    run.kill(state)
+    # A task that is cleared while a worker runs it is restarting.
+    run.kill("restarting" if state == "cleared" and not run.operator.deferrable else state)
 
     assert run.error()
+    world.assert_nothing_left(drivers=1)
+
+
+@pytest.mark.modes("blocking")
+@pytest.mark.backends("native")
+@pytest.mark.parametrize("has_store", [True, False])
+@pytest.mark.parametrize("retries", [None, 0])
+def test_a_task_that_the_scheduler_resets_as_an_orphan_keeps_its_job(world, task, has_store, retries):
+    job = task(retries=retries, has_store=has_store)
+    running(world, job).kill("cleared")
+    assert not any(is_deleting(each) for each in (world.application(), world.driver()))
+
+    run = running(world, job)
+    world.exit(world.driver())
+
+    assert run.result()["state"] == "succeeded"
     world.assert_nothing_left(drivers=1)
 
 
