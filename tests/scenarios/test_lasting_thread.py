@@ -24,7 +24,7 @@ def test_real_pyspark_fails_its_task_as_with_any_exception(world, task, backend,
     script, image = tmp_path / "totals.py", world.tier.spark_image
     script.write_text(SCRIPT)
     if backend == "native":
-        job = task(application=str(script), image=image, driver_pod_template=None)
+        job = task(application=str(script), image=image, driver_pod_template=None, conf={"spark.master": "local[1]"})
     else:
         manifest = kubeflow.manifest(world, Job())
         del manifest["spec"]["driver"]["template"]

@@ -11,7 +11,7 @@ SCRIPT = """
 import asyncio
 from dataclasses import replace
 from airflow.models.variable import Variable
-from airflow_spark_lifecycle.kube import clock
+from airflow_spark_lifecycle import clock
 from airflow_spark_lifecycle.model.identity import TaskIdentity
 from airflow_spark_lifecycle.model.stored import encode
 from airflow_spark_lifecycle.model.task_variable import Location, TaskVariable, variable_key
