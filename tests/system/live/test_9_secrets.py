@@ -152,3 +152,4 @@ def test_leak(task, routes, passwords):
     # Its start is the same however it is escaped.
     leaks = [(route, name) for name, found in places for route in passwords if passwords[route][:15] in str(found)]
     assert not leaks, json.dumps(leaks)
+    task.world.remove(task.world.application())
